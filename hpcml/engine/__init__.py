@@ -1,0 +1,1 @@
+"""The Task protocol and the one training loop, in plain torch."""

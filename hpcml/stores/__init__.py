@@ -1,0 +1,1 @@
+"""Zarr stores: their format, resumable writing and checked reading."""

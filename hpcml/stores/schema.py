@@ -1,0 +1,35 @@
+"""What a store says about itself. Runs keep a copy, so that they predict without the store."""
+
+from typing import Any
+
+from hpcml.options import Options
+
+SPLITS = ("train", "validation", "test")
+
+
+class ArraySpec(Options):
+    shape: tuple[int, ...]
+    """Of one row."""
+    unit: str
+    """Empty for a pure number."""
+    description: str
+    dtype: str = "float32"
+
+
+class Schema(Options):
+    kind: str
+    """The simulation that made the store."""
+    parameters: dict[str, Any]
+    """Its keys, the seed among them."""
+    attributes: dict[str, Any]
+    """Facts that hold for every row, such as the redshift or the bin edges."""
+    rows: int
+    shard_rows: int
+    arrays: dict[str, ArraySpec]
+
+    @property
+    def shards(self) -> range:
+        return range(-(-self.rows // self.shard_rows))
+
+    def shard_span(self, shard: int) -> slice:
+        return slice(shard * self.shard_rows, min((shard + 1) * self.shard_rows, self.rows))

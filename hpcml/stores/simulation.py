@@ -1,0 +1,58 @@
+"""The protocol between a simulator and the store writer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+from pydantic import NonNegativeInt
+
+from hpcml.options import Options
+from hpcml.stores.schema import ArraySpec
+
+
+class SimulationOptions(Options):
+    seed: NonNegativeInt = 0
+    """The same seed gives the same store."""
+
+
+OptionsT = TypeVar("OptionsT", bound=SimulationOptions)
+
+
+class Simulation(ABC, Generic[OptionsT]):
+    """A source of rows, registered under the entry point group `hpcml.simulations`.
+
+    Construction must be cheap. Each worker makes one instance and asks it for many shards, so costly
+    tables belong in cached properties.
+    """
+
+    options_type: ClassVar[type[SimulationOptions]]
+
+    def __init__(self, options: OptionsT) -> None:
+        self.options = options
+
+    @property
+    @abstractmethod
+    def rows(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def shard_rows(self) -> int:
+        """Rows in one unit of work, which is one file for each array. It depends on the options alone."""
+
+    @property
+    @abstractmethod
+    def arrays(self) -> Mapping[str, ArraySpec]: ...
+
+    @property
+    def attributes(self) -> Mapping[str, Any]:
+        """JSON values that hold for every row."""
+        return {}
+
+    @abstractmethod
+    def splits(self) -> Mapping[str, np.ndarray]:
+        """The row numbers of `train`, `validation` and `test`. A row may be in none."""
+
+    @abstractmethod
+    def generate(self, start: int, stop: int, device: str) -> Mapping[str, np.ndarray]:
+        """One shard of every array. The values must not depend on which shards came before."""
