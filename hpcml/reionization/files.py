@@ -1,0 +1,78 @@
+"""Users' spectra: the challenge's text files, one for each band, or one .npy."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from hpcml.errors import InputError
+from hpcml.reionization import bands
+from hpcml.stores.text import read_array
+
+_BANDS = len(bands.NAMES)
+_MHZ = r"(?<!\d)(?<!\d\.)(\d{3}(?:\.\d+)?)(?!\.?\d)"
+_RANGE = re.compile(rf"(?={_MHZ}(?:mhz)?[-_ ]{_MHZ})", re.IGNORECASE)
+_SINGLE = re.compile(rf"{_MHZ}([-_ ]?mhz)?", re.IGNORECASE)
+
+
+def read_spectra(files: Sequence[Path]) -> np.ndarray:
+    """Shape (observations, band, k∥, k⊥)."""
+    if len(files) == 1 and files[0].suffix.lower() == ".npy":
+        spectra = read_array(files[0])
+        if spectra.ndim > 4 or spectra.shape[-3:] != bands.SHAPE:
+            raise InputError(f"{files[0]}: has shape {spectra.shape}, not (3, 10, 10) or (N, 3, 10, 10)")
+        return spectra.reshape(-1, *bands.SHAPE)
+    if not files or len(files) % _BANDS:
+        raise InputError(f"got {len(files)} file(s): give three, one for each band, or one .npy")
+    return np.array([[_read_band(file) for file in triple] for triple in _observations(files)])
+
+
+def _read_band(file: Path) -> np.ndarray:
+    spectrum = read_array(file)
+    if spectrum.shape != bands.SHAPE[1:]:
+        raise InputError(f"{file}: has shape {spectrum.shape}, not 10 rows of k∥ by 10 columns of k⊥")
+    return spectrum
+
+
+def _observations(files: Sequence[Path]) -> list[Sequence[Path]]:
+    """Triples of files in order of band."""
+    named = [_parse_name(file) for file in files]
+    if not any(named):
+        return [files[start : start + _BANDS] for start in range(0, len(files), _BANDS)]
+
+    groups: dict[Path | None, list[tuple[int, Path]]] = {}
+    for file, name in zip(files, named, strict=True):
+        if name is None:
+            raise InputError(f"{file}: its name gives no band, though other files' do: name all or none")
+        band, rest = name
+        groups.setdefault(rest if len(files) > _BANDS else None, []).append((band, file))
+    for group in groups.values():
+        found = [band for band, _ in group]
+        for band, label in enumerate(bands.NAMES):
+            if band not in found:
+                raise InputError(f"no file for {label} goes with {group[0][1]}")
+        if len(found) > _BANDS:
+            raise InputError(f"a band is given twice for the observation in {group[0][1]}")
+    return [[file for _, file in sorted(group)] for group in groups.values()]
+
+
+def _parse_name(file: Path) -> tuple[int, Path] | None:
+    """The band in a name such as Pk_151.0_165.9.txt, Pk_158MHz.txt or Pk_151.txt, and the path without it."""
+    # A pair of numbers, or the unit, marks a frequency. A bare number is one only if it starts a band.
+    candidates = [
+        ((float(match[1]) + float(match[2])) / 2, match.start(1), match.end(2))
+        for match in _RANGE.finditer(file.name)
+        if 10 < float(match[2]) - float(match[1]) < 20
+    ] or [
+        (float(match[1]), *match.span())
+        for match in _SINGLE.finditer(file.name)
+        if match[2] or any(float(match[1]) == low for low, _ in bands.EDGES_MHZ)
+    ]
+    if not candidates:
+        return None
+    frequency_mhz, start, end = candidates[-1]
+    for band, (low, high) in enumerate(bands.EDGES_MHZ):
+        if low <= frequency_mhz <= high:
+            return band, file.parent / (file.name[:start] + file.name[end:])
+    raise InputError(f"{file}: {frequency_mhz:g} MHz is in none of the bands ({', '.join(bands.NAMES)})")
