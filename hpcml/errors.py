@@ -12,6 +12,10 @@ class RunError(RuntimeError):
     """Work that started and could not finish, for a known cause. Exit status 1."""
 
 
+class StorageError(RunError):
+    """The folder cannot be written: it is full, or another process has it. No member or trial is at fault."""
+
+
 def unknown(what: str, name: str, valid: Iterable[str]) -> InputError:
     """The error for a name that is not among `valid`, with the nearest one that is."""
     nearest = get_close_matches(name, list(valid), n=1, cutoff=0)

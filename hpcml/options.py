@@ -41,3 +41,18 @@ class Options(BaseModel):
         if first["type"] == "missing" and len(first["loc"]) == 1:
             raise InputError(f"the key {key!r} is required")
         raise InputError(f"{key}={first['input']!r:.80}: {message[0].lower()}{message[1:]}")
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested mappings as dotted keys."""
+    flat = {}
+    for key, value in values.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+    return flat
+
+
+def difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
+    """Such as `lr: 0.001 -> 0.01`, and empty if there is none."""
+    before, after = flatten(old), flatten(new)
+    changed = [key for key in before | after if before.get(key) != after.get(key)]
+    return "; ".join(f"{key}: {before.get(key)} -> {after.get(key)}" for key in changed)

@@ -41,6 +41,8 @@ class Task(ABC, Generic[OptionsT]):
     """What `error` measures."""
     max_threads: int | None = None
     """CPU threads past which a member gains little."""
+    members_per_gpu: int = 4
+    """How many members or trials share a GPU at once."""
 
     def __init__(self, options: OptionsT, schema: Schema) -> None:
         """Cheap, and the place to raise InputError if the options do not suit the store."""
@@ -67,10 +69,10 @@ class Task(ABC, Generic[OptionsT]):
     # Training
 
     def build_model(self, network: Callable[..., nn.Module]) -> nn.Module:
-        """`network(**facts)` makes the recipe's network, with those of the facts that it has arguments for."""
+        """`network(**facts)` makes the recipe's network, passing the facts that it has arguments for."""
         return network()
 
-    def calibrate(self, model: nn.Module, batch: Batch) -> None:  # noqa: B027 (optional hook)
+    def calibrate(self, model: nn.Module, batch: Batch) -> None:
         """Fit a new model's input and output scales to a large training batch, the same for every seed."""
 
     @abstractmethod
@@ -101,7 +103,7 @@ class Task(ABC, Generic[OptionsT]):
         """The observations in the files given to `hpcml predict`, along the first axis."""
         raise InputError(f"{type(self).__name__} reads no files: use hpcml.load(run).predict(array)")
 
-    def check(self, observed: np.ndarray) -> None:  # noqa: B027 (optional hook)
+    def check(self, observed: np.ndarray) -> None:
         """Raise InputError for observations that would give a confident wrong answer."""
 
     def infer(self, model: nn.Module, observed: Tensor) -> Tensor:

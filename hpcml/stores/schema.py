@@ -1,7 +1,9 @@
 """What a store says about itself. Runs keep a copy, so that they predict without the store."""
 
+import math
 from typing import Any
 
+from hpcml.files import json_digest
 from hpcml.options import Options
 
 SPLITS = ("train", "validation", "test")
@@ -15,6 +17,12 @@ class ArraySpec(Options):
     description: str
     dtype: str = "float32"
 
+    @property
+    def row_bytes(self) -> int:
+        from numpy import dtype  # `status` reads schemas, and has no time to import NumPy.
+
+        return math.prod(self.shape) * dtype(self.dtype).itemsize
+
 
 class Schema(Options):
     kind: str
@@ -26,6 +34,11 @@ class Schema(Options):
     rows: int
     shard_rows: int
     arrays: dict[str, ArraySpec]
+
+    @property
+    def fingerprint(self) -> str:
+        """Known before any row is written, so that training can be queued behind a simulation."""
+        return json_digest([self.kind, self.parameters, self.attributes, self.rows])
 
     @property
     def shards(self) -> range:

@@ -1,0 +1,139 @@
+"""Which trial comes next, and which are pruned. All that is known is rebuilt from the run folder."""
+
+import bisect
+import math
+import statistics
+import time
+from collections import defaultdict, deque
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.trial import TrialState
+
+from hpcml.runs.folder import MemberFolder, Run
+from hpcml.runs.records import Trial
+from hpcml.runs.space import LISTS, Dimension
+
+REDUCTION = 3
+"""ASHA (Li et al. 2020): one trial in this many goes on from each rung, for this many times as long."""
+
+
+def rungs(epochs: int, prune: bool) -> list[int]:
+    """The epochs at which trials are scored."""
+    early = {round(epochs / REDUCTION**power) for power in (1, 2)} - {0} if prune else set()
+    return sorted(early | {epochs})
+
+
+def _distribution(dimension: Dimension) -> BaseDistribution:
+    if dimension.kind in LISTS:  # By position, since a value may itself be a list.
+        return CategoricalDistribution(range(len(dimension.values)))
+    kind = IntDistribution if dimension.kind.endswith("integer") else FloatDistribution
+    return kind(dimension.values[0], dimension.values[1], log=dimension.kind.startswith("log"))
+
+
+def _best_score(member: MemberFolder, epoch: int) -> float:
+    return min(entry["score"] for entry in member.history()[:epoch])
+
+
+class Search:
+    def __init__(self, run: Run) -> None:
+        assert run.record.sweep
+        self._run, self._sweep = run, run.record.sweep
+        self.rungs = rungs(run.recipe.epochs, self._sweep.prune)
+        space, grid = self._sweep.space, self._sweep.grid
+        self._distributions = {key: _distribution(space[key]) for key in space if key not in grid}
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self._study = optuna.create_study()
+        self._rung_scores: dict[int, list[float]] = defaultdict(list)
+
+        trials = run.trials()
+        self._count = max((trial.number + 1 for trial in trials), default=0)
+        self._clock = max((trial.clock for trial in trials), default=0)
+        self._clock_zero = time.monotonic() - self._clock
+        self.waiting = deque(filter(run.is_open, trials))
+        """Trials that were begun and are not running now."""
+        for trial in trials:
+            for epoch, score in trial.scores.items():
+                bisect.insort(self._rung_scores[epoch], score)
+            if not run.is_open(trial):
+                self._remember(trial)
+
+    def next_trial(self) -> Trial | None:
+        if self.waiting:
+            return self.waiting.popleft()
+        if self._run.record.counts.spent(self._count, self._clock) >= 1:
+            return None
+        trial = Trial(number=self._count, values=self._propose(self._count))
+        self._count += 1
+        self._save(trial)
+        return trial
+
+    def rungs_left(self, trial: Trial) -> list[int]:
+        return [epoch for epoch in self.rungs if epoch > trial.epoch] or self.rungs[-1:]
+
+    def judge(self, trial: Trial, epoch: int) -> bool:
+        """Score a trial whose members have been trained to a rung. Returns whether it goes on."""
+        members = self._run.members(trial)
+        for member in members:
+            if (record := member.record()).state == "failed":
+                self.fail(trial, f"{member.name}: {record.error}")
+                return False
+        score = statistics.fmean(_best_score(member, epoch) for member in members)
+        trial.scores[epoch], trial.seeds = score, len(members)
+        others = self._rung_scores[epoch]
+        bisect.insort(others, score)
+        if epoch == self.rungs[-1]:
+            trial.state = "done"
+        elif bisect.bisect_left(others, score) >= math.ceil(len(others) / REDUCTION):
+            trial.state = "pruned"
+        self._save(trial)
+        return trial.state == "running"
+
+    def fail(self, trial: Trial, cause: str) -> None:
+        trial.state, trial.error = "failed", cause
+        self._save(trial)
+
+    def _save(self, trial: Trial) -> None:
+        trial.clock = self._clock = time.monotonic() - self._clock_zero
+        self._run.save_trial(trial)
+        if trial.state != "running":
+            self._remember(trial)
+        if trial.state in ("pruned", "failed"):
+            for member in self._run.members(trial):
+                member.keep_only_curves()
+
+    def _propose(self, number: int) -> dict[str, Any]:
+        # Seeded by the trial's number, so that a resumed search does not propose its first trials again.
+        seed = (self._run.recipe.seed * 1_000_003 + number) % 2**32
+        sampler = optuna.samplers.TPESampler if self._sweep.search == "tpe" else optuna.samplers.RandomSampler
+        self._study.sampler = sampler(seed=seed)
+        proposal = self._study.ask(self._distributions)
+        self._study.tell(proposal, state=TrialState.FAIL)  # Samplers ignore it; `_remember` adds the result.
+
+        values, position = {}, number
+        for key, dimension in self._sweep.space.items():
+            if key in self._distributions:
+                value = proposal.params[key]
+                values[key] = dimension.values[value] if dimension.kind in LISTS else value
+            else:
+                position, index = divmod(position, len(dimension.values))
+                values[key] = dimension.values[index]
+        return values
+
+    def _remember(self, trial: Trial) -> None:
+        """TPE ranks pruned trials by how far they got, so a failed one counts as pruned before it began."""
+        space, done = self._sweep.space, trial.state == "done"
+        values = {key: trial.values[key] for key in self._distributions}
+        self._study.add_trial(
+            optuna.trial.create_trial(
+                state=TrialState.COMPLETE if done else TrialState.PRUNED,
+                value=trial.score if done else None,
+                intermediate_values={} if trial.state == "failed" else trial.scores,
+                distributions=self._distributions,
+                params={
+                    key: space[key].values.index(value) if space[key].kind in LISTS else value
+                    for key, value in values.items()
+                },
+            )
+        )

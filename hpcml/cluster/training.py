@@ -1,0 +1,94 @@
+"""Training a run: its search if it has one, then the members that make its prediction."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+
+from hpcml.cluster.lanes import make_pack, train_on_ray
+from hpcml.cluster.plan import Plan, Resources
+from hpcml.cluster.work import Work
+from hpcml.errors import RunError
+from hpcml.runs.folder import MemberFolder, Run, write_recipe
+from hpcml.runs.jobs import JobRecord, Part
+from hpcml.runs.records import RunRecord
+from hpcml.runs.status import saved_progress
+
+
+def first_plan(job: JobRecord, run: RunRecord, resources: Resources) -> Plan:
+    """For a sweep's trials, or for a plain run's members."""
+    if run.sweep:
+        return Plan.make(job, resources, run.counts.trials or 10**9, trials=True)
+    return Plan.make(job, resources, run.counts.seeds)
+
+
+class Training(Work):
+    def __init__(self, part: Part) -> None:
+        super().__init__(part)
+        self._run = Run(self.job.target)
+
+    def _unfinished(self) -> list[MemberFolder]:
+        share = self.part.share
+        return [member for member in self._run.unfinished_members() if share is None or member.name in share]
+
+    def _plan(self, resources: Resources) -> Plan:
+        return Plan.make(self.job, resources, len(self._run.final_members()) or 1)
+
+    def needs_ray(self, resources: Resources) -> bool:
+        plan = self._plan(resources)
+        side_by_side = plan.lanes > 1 and len(self._unfinished()) > plan.at_once
+        return not self._run.is_searched() or plan.workers > 1 or side_by_side
+
+    def run(self, resources: Resources, on_ray: bool) -> None:
+        run = self._run
+        if run.record.data_checksum is None:
+            self._pin_store()
+        if not run.is_searched():
+            from hpcml.cluster.tuning import tune
+
+            tune(self.part, run, first_plan(self.job, run.record, resources))
+        if self.part.should_stop():
+            return
+        if run.record.sweep:
+            self._write_best_recipe()
+        self._train(self._plan(resources), on_ray)
+
+    def _pin_store(self) -> None:
+        """The run was queued before its store was complete."""
+        from hpcml.runs.identity import check_store
+        from hpcml.stores.store import Store
+
+        store = Store(self._run.recipe.data)
+        check_store(self._run, store)
+        store.verify()
+        self._run.record.data_checksum = store.checksum
+        self._run.save()
+
+    def _write_best_recipe(self) -> None:
+        winner = self._run.winner()
+        if winner is None:
+            causes = [trial.error for trial in self._run.trials() if trial.error]
+            raise RunError(f"no trial finished; the last to fail: {causes[-1]}")
+        write_recipe(self._run.path / "best.yaml", self._run.recipe.with_overrides(winner.values))
+
+    def _train(self, plan: Plan, on_ray: bool) -> None:
+        members, epochs = self._unfinished(), self._run.recipe.epochs
+        for member in members:
+            if member.record().state == "failed":  # Its cause may have been put right since.
+                member.mark("pending")
+        if on_ray and members:
+            # A team takes seconds to assemble, so each gets all of its members at once.
+            size = math.ceil(len(members) / plan.lanes) if plan.workers > 1 else plan.at_once
+            groups = [members[first : first + size] for first in range(0, len(members), size)]
+            with ThreadPoolExecutor(plan.lanes) as lanes:
+                list(lanes.map(lambda group: train_on_ray(self.part, plan, group, epochs), groups))
+        elif members:
+            make_pack(self.part, plan).train(members, epochs, plan.at_once)
+        failed = [member for member in members if member.record().state == "failed"]
+        if failed and not self.part.should_stop():
+            others = f" (and {len(failed) - 1} more)" if len(failed) > 1 else ""
+            raise RunError(f"{failed[0].name} failed{others}: {failed[0].record().error}")
+
+    def is_finished(self) -> bool:
+        return self._run.is_finished() if self.part.share is None else not self._unfinished()
+
+    def saved_progress(self) -> int:
+        return saved_progress(self._run)

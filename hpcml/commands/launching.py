@@ -1,0 +1,77 @@
+"""What the commands that start work have in common."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from hpcml.cluster import launch
+from hpcml.runs.jobs import Job
+from hpcml.runs.profile import Profile
+
+On = str | Path | Profile | None
+"""A profile's name, its file or the profile itself. None is this machine."""
+
+_REFRESH_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a command did. It serves as the path of its run or store."""
+
+    path: Path
+    action: Literal["finished", "skipped", "submitted", "already running", "dry run"]
+    job: str | None = None
+    """The job that is at work on it."""
+    preview: str | None = None
+    """What a dry run would have done."""
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def conclude(job: Job, ours: bool, wait: bool, fraction_done: Callable[[], float]) -> Outcome:
+    """Do the work of our own local job. Wait for any other job only if asked to."""
+    path = job.record.target
+    if not wait and (job.on_slurm or not ours):
+        return Outcome(path, "submitted" if ours else "already running", job.record.id)
+    with _progress_bar(path.name, fraction_done):
+        launch.finish(job, ours)
+    return Outcome(path, "finished", job.record.id)
+
+
+def preview(resources: str, script: str | None) -> str:
+    return f"# Resources: {resources}\n" + (f"\n{script}\n" if script else "")
+
+
+@contextmanager
+def _progress_bar(label: str, fraction_done: Callable[[], float]) -> Iterator[None]:
+    """Read from the folder, so it is the same wherever the work runs."""
+    console = Console(stderr=True)
+    if not (console.is_terminal or console.is_jupyter):
+        yield
+        return
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+    )
+    ended = threading.Event()
+    with Progress(*columns, console=console, refresh_per_second=1, transient=True) as progress:
+        bar = progress.add_task(label, total=1)
+
+        def follow() -> None:
+            while not ended.wait(_REFRESH_SECONDS):
+                progress.update(bar, completed=fraction_done())
+
+        threading.Thread(target=follow, daemon=True).start()
+        try:
+            yield
+        finally:
+            ended.set()

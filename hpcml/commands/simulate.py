@@ -1,0 +1,82 @@
+"""Making a store, and describing one."""
+
+import shutil
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hpcml import plugins
+from hpcml.cluster import launch
+from hpcml.cluster.plan import Plan, Resources
+from hpcml.commands.launching import On, Outcome, conclude, preview
+from hpcml.files import StrPath
+from hpcml.lease import Lease
+from hpcml.runs import yamlio
+from hpcml.runs.jobs import JobRecord, store_jobs
+from hpcml.runs.profile import Profile
+from hpcml.stores.schema import SPLITS, Schema
+from hpcml.stores.store import Store
+from hpcml.stores.writer import StoreWriter, describe
+
+
+def simulate(
+    kind: str,
+    store: StrPath,
+    options: Mapping[str, Any] | None = None,
+    *,
+    on: On = None,
+    after: str | None = None,
+    wait: bool = False,
+    dry_run: bool = False,
+) -> Outcome:
+    """Write a store. Repeating the call writes only the shards that are missing or damaged."""
+    simulation_type = plugins.load("simulation", kind)
+    simulation = simulation_type(simulation_type.options_type.parse(options or {}))
+    schema, path = describe(kind, simulation), Path(store).expanduser().resolve()
+    jobs = store_jobs(path)
+    record = JobRecord(kind="simulate", target=path, profile=Profile.load(on), max_threads=1)
+    launch.check_launch(record, after)
+    resources = Resources.requested(record.profile)
+    plan = Plan.make(record, resources, len(schema.shards))
+    if dry_run:
+        record.shares = launch.array_shares(record, plan, list(map(str, schema.shards)))
+        work = f"{len(schema.shards)} shards on {resources}, {plan}"
+        text = f"{yamlio.dump(schema.parameters)}\n{preview(work, launch.describe(jobs, record, after))}"
+        return Outcome(path, "dry run", preview=text)
+
+    writer = StoreWriter.create(path, schema, simulation.splits())
+    if writer.store.manifest is not None:
+        return Outcome(path, "skipped")
+    with ExitStack() as running:
+        with Lease(jobs.path):
+            live = jobs.live()
+            record.shares = launch.array_shares(record, plan, list(map(str, writer.missing_shards())))
+            job = live or launch.start(jobs, record, after, running)
+        outcome = conclude(job, not live, wait, lambda: 1 - len(writer.missing_shards()) / len(schema.shards))
+    if outcome.action == "finished" and not any(job.on_slurm for job in jobs.all()):
+        shutil.rmtree(
+            jobs.path, ignore_errors=True
+        )  # A local job that went well leaves nothing worth reading.
+    return outcome
+
+
+@dataclass(frozen=True)
+class StoreInfo:
+    path: Path
+    schema: Schema
+    splits: dict[str, int]
+    """The number of rows in each."""
+    fingerprint: str
+    checksum: str | None
+    bytes: int
+
+
+def info(store: StrPath) -> StoreInfo:
+    """Describe a store, having checked each of its files."""
+    opened = Store(store)
+    opened.verify()
+    splits = {split: len(opened.rows(split)) for split in SPLITS}
+    size = sum((opened.path / file).stat().st_size for file in opened.manifest or {})
+    return StoreInfo(opened.path, opened.schema, splits, opened.schema.fingerprint, opened.checksum, size)

@@ -1,0 +1,59 @@
+"""Using a trained run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hpcml.engine import evaluation
+from hpcml.engine.ensemble import Ensemble, Prediction
+from hpcml.errors import InputError, unknown
+from hpcml.files import StrPath
+from hpcml.reports.tables import check_new_file, write_csv
+from hpcml.runs.folder import Run
+from hpcml.runs.identity import check_store
+from hpcml.stores.store import Store
+
+
+def load(run: StrPath) -> Ensemble:
+    """A run's model or ensemble, which predicts from NumPy arrays. It runs the code in RUN/code, if any."""
+    return Ensemble(Run(run))
+
+
+def evaluate(run: StrPath, overrides: Mapping[str, Any] | None = None) -> evaluation.Evaluation:
+    """Score on the test split. `overrides` may name other `data`, another `split`, and `task.` keys."""
+    opened, task_keys = Run(run), dict(overrides or {})
+    data, split = task_keys.pop("data", None), task_keys.pop("split", "test")
+    for key in task_keys:
+        if not key.startswith("task.") or key == "task.class":
+            valid = ["data", "split", *(f"task.{name}" for name in opened.recipe.task if name != "class")]
+            raise unknown("key for evaluate", key, valid)
+    store = Store(data or opened.recipe.data)
+    if data is None:
+        check_store(opened, store)
+    return evaluation.evaluate(Ensemble(opened, task_keys, store.schema), store, split)[0]
+
+
+@dataclass(frozen=True)
+class Predicted:
+    prediction: Prediction
+    table: dict[str, Sequence[Any]]
+    """The same as columns, with what the task knows of each output."""
+    notes: list[str]
+
+
+def predict(
+    run: StrPath, files: Sequence[StrPath], *, out: StrPath | None = None, force: bool = False
+) -> Predicted:
+    """Predict from the files that the run's task reads, and write the table to `out` as CSV."""
+    if out is not None:
+        check_new_file(Path(out), ".csv", force)
+    paths = [Path(file).expanduser() for file in files]
+    if not paths:
+        raise InputError("name at least one file to predict from")
+    ensemble = load(run)
+    prediction = ensemble.predict(ensemble.task.read(paths))
+    table = ensemble.task.table(prediction.mean, prediction.spread)
+    if out is not None:
+        write_csv(Path(out), table)
+    return Predicted(prediction, table, ensemble.notes)

@@ -1,0 +1,45 @@
+"""Finding recipes, search spaces and profiles by name."""
+
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import Path
+
+from hpcml import plugins
+from hpcml.errors import InputError, unknown
+from hpcml.files import StrPath
+
+
+def yaml_files(folder: Path, prefix: str = "") -> dict[str, Path]:
+    paths = sorted(folder.rglob("*.yaml"))
+    return {prefix + path.relative_to(folder).with_suffix("").as_posix(): path for path in paths}
+
+
+def shipped(package: str, prefix: str = "") -> dict[str, Path]:
+    # `launch` and `tune_spaces` have no __init__.py, so only their entries have a path.
+    entry = next(iter(files(package).iterdir()))
+    return yaml_files(Path(str(entry)).parent, prefix)
+
+
+def recipes() -> dict[str, Path]:
+    found = {}
+    for name, point in sorted(plugins.registered("recipe").items()):
+        found |= shipped(point.module, f"{name}/")
+    return found
+
+
+def find(what: str, name: StrPath, known: Mapping[str, Path]) -> Path:
+    """The file that `name` stands for, which may be a path itself."""
+    if isinstance(name, str) and name in known:
+        return known[name]
+    path = Path(name).expanduser()
+    if path.is_file():
+        return path
+    if path.suffix in (".yaml", ".yml"):
+        raise InputError(f"there is no {what} file {str(path)!r}")
+    raise unknown(what, str(name), known)
+
+
+def summary(path: Path) -> str:
+    """The comment on a file's first line."""
+    first = path.read_text(encoding="utf-8-sig").partition("\n")[0]
+    return first.removeprefix("#").strip() if first.startswith("#") else ""

@@ -1,0 +1,97 @@
+"""Users' own classes, named as `my_file.py:Name` or `package.module:Name`."""
+
+import ast
+import importlib
+import importlib.util
+import sys
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from hpcml.errors import InputError, one_line, unknown
+from hpcml.files import file_digest, json_digest
+from hpcml.runs.recipe import SECTIONS, Recipe
+
+
+def source_file(reference: str) -> Path | None:
+    location = reference.rpartition(":")[0]
+    return Path(location).expanduser() if location.endswith(".py") else None
+
+
+def absolute(reference: str) -> str:
+    file = source_file(reference)
+    return f"{file.absolute()}:{reference.rpartition(':')[2]}" if file else reference
+
+
+def portable(reference: str) -> str:
+    """The same wherever the file lies."""
+    return Path(reference).name if source_file(reference) else reference
+
+
+def user_files(recipe: Recipe) -> dict[str, Path]:
+    """The files that a recipe names and the neighbours that they import, by file name."""
+    found: dict[str, Path] = {}
+    for section in SECTIONS:
+        if file := source_file(getattr(recipe, section)["class"]):
+            _collect(file, found)
+    return found
+
+
+def _collect(file: Path, found: dict[str, Path]) -> None:
+    if file.name in found:
+        if found[file.name] != file:
+            raise InputError(f"{file} and {found[file.name]} share a name: rename one")
+        return
+    try:
+        tree = ast.parse(file.read_bytes(), file)
+    except (OSError, SyntaxError) as error:
+        raise InputError(f"cannot load {file}: {one_line(error)}") from None
+    found[file.name] = file
+    modules = [node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
+    modules += [alias.name for node in ast.walk(tree) if isinstance(node, ast.Import) for alias in node.names]
+    for neighbour in (file.with_name(f"{module}.py") for module in modules):
+        if neighbour.is_file():
+            _collect(neighbour, found)
+
+
+def load(reference: str, copies: Path | None) -> Any:
+    """Import what `reference` names, from a run's own copies of the files if it has them."""
+    location, _, name = reference.rpartition(":")
+    try:
+        if file := source_file(reference):
+            file = copies / file.name if copies else file.absolute()
+            files: dict[str, Path] = {}
+            _collect(file, files)
+            module = _import_file(file, json_digest([file_digest(path) for path in files.values()]))
+        else:
+            module = importlib.import_module(location)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"cannot import {location}: {one_line(error)}") from error
+    if not hasattr(module, name):
+        raise unknown(f"name in {location}", name, vars(module))
+    return getattr(module, name)
+
+
+@cache
+def _import_file(file: Path, version: str) -> ModuleType:
+    """Under a name of its own, so that two runs with different versions of a file can be open at once."""
+    spec = importlib.util.spec_from_file_location(f"{file.stem}_{version}", file)
+    assert spec and spec.loader
+    module = importlib.util.module_from_spec(spec)
+    known = {*sys.modules, spec.name}
+    sys.modules[spec.name] = module
+    sys.path.insert(0, str(file.parent))
+    # Cached bytecode goes by size and whole seconds, so it can hide a quick edit.
+    cached_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        spec.loader.exec_module(module)
+    finally:
+        sys.dont_write_bytecode = cached_bytecode
+        sys.path.remove(str(file.parent))
+        for name in set(sys.modules) - known:
+            if getattr(sys.modules[name], "__file__", None) == str(file.with_name(f"{name}.py")):
+                del sys.modules[name]
+    return module

@@ -1,0 +1,101 @@
+"""What `hpcml status` says of a run."""
+
+from pathlib import Path
+
+from hpcml.runs.folder import MemberFolder, Run
+from hpcml.runs.records import MemberRecord, Record, State, Trial
+
+
+class MemberStatus(MemberRecord):
+    name: str
+
+
+class RunStatus(Record):
+    run: Path
+    recipe: str
+    state: State
+    job: str | None
+    progress: float
+    """From 0 to 1."""
+    epochs: int
+    score_name: str
+    best_score: float | None
+    restarts: int
+    seconds_left: float | None
+    """Of training, at the pace so far."""
+    job_time_left: str | None
+    """Until Slurm's time limit."""
+    waiting_for: str | None
+    error: str | None
+    members: list[MemberStatus]
+    trials: list[Trial]
+    """A sweep's leaderboard: those that went furthest first, and among them the best."""
+
+
+def progress(run: Run) -> float:
+    epochs, counts = run.recipe.epochs, run.record.counts
+    records = [member.record() for member in run.final_members()]
+    trained = sum(1 if record.stopped_early else min(1, record.epoch / epochs) for record in records)
+    if run.record.sweep is None:
+        return trained / counts.seeds
+    trials = run.trials()
+    closed = sum(trial.epoch / epochs if run.is_open(trial) else 1 for trial in trials)
+    searched = min(1, counts.spent(closed, max((trial.clock for trial in trials), default=0)))
+    # With a winner's ensemble to follow, the search counts as the first half.
+    extra_seeds = counts.ensemble - counts.seeds
+    return (searched + max(0, trained - counts.seeds) / extra_seeds) / 2 if extra_seeds > 0 else searched
+
+
+def saved_progress(run: Run) -> int:
+    """Grows whenever something new is saved."""
+    closed = sum(not run.is_open(trial) for trial in run.trials())
+    return closed + sum(member.record().saved_steps for member in run.all_members())
+
+
+def run_status(run: Run) -> RunStatus:
+    job = run.jobs.last()
+    state = job.state() if job else "pending"
+    live = state in ("pending", "running")
+    if not live and run.is_finished():
+        state = "done"
+    elif state == "done":
+        state = "interrupted"
+
+    trials = sorted(run.trials(), key=lambda trial: (trial.state == "failed", -trial.epoch, trial.score or 0))
+    members = [_member_status(member, run.recipe.epochs, state == "running") for member in run.all_members()]
+    parts = [part.record() for part in job.parts] if job else []
+    queue = (job.queue() or []) if job and live else []
+    fraction = progress(run)
+    scores = [member.best_score for member in members if member.state != "failed"]
+    winner = run.winner()
+    return RunStatus(
+        run=run.path,
+        recipe=run.record.name,
+        state=state,
+        job=job and job.record.id,
+        progress=fraction,
+        epochs=run.recipe.epochs,
+        score_name=run.record.score_name,
+        best_score=winner.score if winner else min((s for s in scores if s is not None), default=None),
+        restarts=sum(part.restarts() for job in run.jobs.all() for part in job.parts),
+        seconds_left=_seconds_left(members, fraction) if state == "running" else None,
+        job_time_left=next((entry.time_left for entry in queue if entry.is_running), None),
+        waiting_for=queue[0].reason if queue and state == "pending" else None,
+        error=job.error() if job and state == "failed" else next((p.error for p in parts if p.error), None),
+        members=members,
+        trials=trials,
+    )
+
+
+def _member_status(member: MemberFolder, epochs: int, job_is_running: bool) -> MemberStatus:
+    status = MemberStatus(name=member.name, **dict(member.record()))
+    extended = status.state == "done" and not status.stopped_early and status.epoch < epochs
+    if extended or (status.state == "running" and not job_is_running):
+        status.state = "interrupted"
+    return status
+
+
+def _seconds_left(members: list[MemberStatus], fraction: float) -> float | None:
+    at_once = sum(member.state == "running" for member in members)
+    spent = sum(member.seconds for member in members)
+    return spent * (1 - fraction) / fraction / at_once if fraction and at_once else None

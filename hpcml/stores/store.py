@@ -1,0 +1,98 @@
+"""Reading a store. Zarr reads a missing shard as zeros, so every file is checked against a manifest."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from difflib import get_close_matches
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import zarr
+
+from hpcml.errors import InputError, unknown
+from hpcml.files import StrPath, check_format, file_digest, json_digest, read_json
+from hpcml.stores.schema import SPLITS, Schema
+
+FORMAT_VERSION = 1
+SPLIT_ARRAY = "split"
+"""One code for each row: its split's position in SPLITS, or -1."""
+_BLOCK_BYTES = 2**26
+
+
+class Store:
+    """A Zarr group with one sharded array for each quantity, and hpcml's header in its attributes."""
+
+    def __init__(self, path: StrPath) -> None:
+        """Open a store, which may still be incomplete."""
+        self.path = Path(path).expanduser().resolve()
+        if not self.path.exists():
+            raise InputError(f"there is no store at {str(Path(path))!r}: {_hint(self.path)}")
+        metadata = self.path / "zarr.json"
+        header = read_json(metadata).get("attributes", {}).get("hpcml") if metadata.exists() else None
+        if header is None:
+            raise InputError(f"{str(Path(path))!r} is not an hpcml store")
+        check_format(self.path, header["format_version"], FORMAT_VERSION)
+        self.schema = Schema.parse(header["schema"])
+        self.manifest: dict[str, str] | None = header["manifest"]
+        """The digest of each file. It is written last, and marks the store as complete."""
+        self.pending = self.path / ".pending"
+        """Until then, this has a receipt for each shard that is done."""
+
+    @property
+    def checksum(self) -> str | None:
+        return None if self.manifest is None else json_digest(self.manifest)
+
+    def shard_file(self, array: str, shard: int) -> str:
+        return "/".join([array, "c", str(shard), *"0" * len(self.schema.arrays[array].shape)])
+
+    def is_intact(self, file: str, digest: str) -> bool:
+        return (self.path / file).is_file() and file_digest(self.path / file) == digest
+
+    def verify(self, files: Iterable[str] | None = None) -> None:
+        """Refuse the store if any of `files`, or of all its files, is not as it was written."""
+        if self.manifest is None:
+            done = len(list(self.pending.glob("*.json")))
+            raise InputError(
+                f"the store {self.path} is incomplete, with {done} of {len(self.schema.shards)} shards: "
+                "repeat the command that makes it, "
+                "or queue behind its job with --after"
+            )
+        names = list(self.manifest if files is None else files)
+        with ThreadPoolExecutor(4) as pool:
+            intact = list(pool.map(self.is_intact, names, [self.manifest[name] for name in names]))
+        if not all(intact):
+            name = names[intact.index(False)]
+            problem = "damaged" if (self.path / name).exists() else "missing"
+            raise InputError(
+                f"in the store {self.path}, {name} is {problem}: repeat the command that made it to mend it"
+            )
+
+    @cached_property
+    def _split_codes(self) -> np.ndarray:
+        self.verify([f"{SPLIT_ARRAY}/zarr.json", f"{SPLIT_ARRAY}/c/0"])
+        return np.asarray(zarr.open_array(self.path / SPLIT_ARRAY, mode="r")[:])
+
+    def rows(self, split: str) -> np.ndarray:
+        if split not in SPLITS:
+            raise unknown("split", split, SPLITS)
+        return np.flatnonzero(self._split_codes == SPLITS.index(split))
+
+    def read(self, array: str, rows: np.ndarray) -> np.ndarray:
+        """The given rows, which ascend."""
+        shards = np.unique(rows // self.schema.shard_rows)
+        self.verify([f"{array}/zarr.json", *(self.shard_file(array, shard) for shard in shards)])
+        source = zarr.open_array(self.path / array, mode="r")
+        contiguous = rows[-1] - rows[0] + 1 == len(rows)
+        return np.asarray(source[rows[0] : rows[-1] + 1] if contiguous else source.oindex[rows])
+
+    def blocks(self, arrays: Sequence[str], rows: np.ndarray) -> Iterator[np.ndarray]:
+        """`rows` in groups of whole shards, each small enough to read at once."""
+        row_bytes = sum(self.schema.arrays[name].row_bytes for name in arrays)
+        block_rows = self.schema.shard_rows * max(1, _BLOCK_BYTES // (row_bytes * self.schema.shard_rows))
+        yield from np.split(rows, np.flatnonzero(np.diff(rows // block_rows)) + 1)
+
+
+def _hint(missing: Path) -> str:
+    neighbours = [metadata.parent.name for metadata in missing.parent.glob("*/zarr.json")]
+    nearest = get_close_matches(missing.name, neighbours, n=1)
+    return f"did you mean {nearest[0]!r}?" if nearest else "make it with `hpcml simulate`, or name another"
