@@ -10,7 +10,6 @@ import secrets
 import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import zarr
@@ -26,7 +25,7 @@ from hpcml.stores.store import FORMAT_VERSION, SPLIT_ARRAY, Store
 
 _CHUNK_BYTES = 2**20
 # Without this, a shard of zeros has no file and cannot be told from a lost one.
-_WRITE_ALL: Any = {"write_empty_chunks": True}
+_WRITE_ALL = {"array.write_empty_chunks": True}
 
 
 def describe(kind: str, simulation: Simulation) -> Schema:
@@ -103,7 +102,7 @@ class StoreWriter:
                 _check_rows(name, values[name], (span.stop - span.start, *spec.shape), span.start)
                 file = store.path / store.shard_file(name, shard)
                 file.unlink(missing_ok=True)  # Zarr would merge with what a killed writer left.
-                with zarr.config.set({"array": _WRITE_ALL}):
+                with zarr.config.set(_WRITE_ALL):
                     zarr.open_array(store.path / name, mode="r+")[span] = values[name]
                 with file.open("rb") as written:
                     os.fsync(written.fileno())
@@ -158,10 +157,6 @@ def _lay_out(path: Path, schema: Schema, splits: Mapping[str, np.ndarray]) -> No
         if (codes[splits[split]] != -1).any():
             raise RunError(f"the simulation's {split} split shares rows with another")
         codes[splits[split]] = code
-    zarr.create_array(
-        path / SPLIT_ARRAY,
-        data=codes,
-        chunks=codes.shape,
-        attributes={"codes": {split: code for code, split in enumerate(SPLITS)}},
-        config=_WRITE_ALL,
-    )
+    with zarr.config.set(_WRITE_ALL):
+        legend = {split: code for code, split in enumerate(SPLITS)}
+        zarr.create_array(path / SPLIT_ARRAY, data=codes, chunks=codes.shape, attributes={"codes": legend})
