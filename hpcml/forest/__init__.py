@@ -1,0 +1,1 @@
+"""Gas temperature from Lyman-α forest sightlines."""
