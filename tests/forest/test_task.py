@@ -1,0 +1,154 @@
+import io
+import math
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.ndimage import gaussian_filter1d
+
+from hpcml.engine.draws import Draws
+from hpcml.errors import InputError
+from hpcml.forest.forward import optical_depth
+from hpcml.forest.networks import ResNet, Scaled
+from hpcml.forest.patches import patch_mask
+from hpcml.forest.task import TemperatureOptions, TemperatureTask
+
+
+@pytest.fixture
+def make_task(schema):
+    return lambda **keys: TemperatureTask(TemperatureOptions.parse(keys), schema)
+
+
+def batch_of(task, mocks, rows, epoch=0):
+    rows = torch.as_tensor(rows)
+    examples = task.examples({name: mocks[name][rows] for name in task.arrays}, Draws.of(rows, "rows"))
+    return task.batch(examples, Draws.of(rows, epoch))
+
+
+@settings(deadline=None, derandomize=True, max_examples=30)
+@given(width=st.integers(1, 40), gap=st.integers(1, 20), slack=st.integers(0, 50))
+def test_two_whole_patches_are_kept_apart(width, gap, slack):
+    pixels = 2 * (width + gap) + slack
+    for mask in patch_mask(Draws.of(torch.arange(20)), pixels, width, gap).numpy():
+        first, second = np.flatnonzero(mask & ~np.roll(mask, 1))
+        assert mask.sum() == 2 * width
+        assert min(second - first, pixels - (second - first)) >= width + gap
+
+
+def test_every_pixel_is_as_likely_to_be_heated():
+    share = patch_mask(Draws.of(torch.arange(20_000)), 64, 8, 4).float().mean(0)
+    torch.testing.assert_close(share, torch.full((64,), 0.25), rtol=0, atol=0.015)
+
+
+def test_flux_and_target_come_from_the_same_heated_gas(make_task, mocks):
+    task = make_task(patch_temperature_k=50_000, patch_width_mpc_h=25, snr="inf")
+    batch = batch_of(task, mocks, range(4))
+    heated = patch_mask(Draws.of(torch.arange(4), "rows"), 4096, width=256, gap=192)
+    temperature = torch.where(heated, 50_000, mocks["temperature"][:4])
+    tau = optical_depth(mocks["tau_real"][:4], mocks["velocity"][:4], temperature, task.pixel_kms)
+    torch.testing.assert_close(batch["x"], (-tau).exp())
+    np.testing.assert_allclose(batch["y"], gaussian_filter1d(temperature, 48, mode="wrap"), rtol=1e-3)
+
+
+def test_noise_is_one_over_the_signal_to_noise(make_task, mocks):
+    noisy, clean = (batch_of(make_task(snr=snr), mocks, range(8))["x"] for snr in (20, math.inf))
+    assert float((noisy - clean).std()) == pytest.approx(0.05, rel=0.02)
+
+
+@pytest.mark.parametrize("patches", ["fixed", "fresh"])
+def test_only_fresh_patches_move_between_epochs(make_task, mocks, patches):
+    first, second = (batch_of(make_task(patches=patches), mocks, range(4), epoch) for epoch in (0, 1))
+    assert torch.equal(first["y"], second["y"]) == (patches == "fixed")
+    assert not torch.equal(first["x"], second["x"])
+
+
+@pytest.mark.parametrize("patches", ["fixed", "fresh"])
+def test_a_batch_leaves_its_examples_as_they_were(make_task, mocks, patches):
+    task, draws = make_task(patches=patches), Draws.of(torch.arange(4))
+    examples = task.examples({name: mocks[name][:4].clone() for name in task.arrays}, draws)
+    before = {name: tensor.clone() for name, tensor in examples.items()}
+    task.batch(examples, draws)
+    torch.testing.assert_close(examples, before, rtol=0, atol=0)
+
+
+def test_a_sightline_does_not_depend_on_its_batch(make_task, mocks):
+    task = make_task(patches="fresh")
+    alone, together = batch_of(task, mocks, [5]), batch_of(task, mocks, [9, 5, 2])
+    torch.testing.assert_close(alone, {name: tensor[1:2] for name, tensor in together.items()})
+
+
+def test_a_step_never_reads_a_value_back_from_the_device(make_task, mocks):
+    task = make_task(patches="fresh")
+    examples = {name: mocks[name][:2].to("meta") for name in task.arrays}
+    batch = task.batch(examples, Draws.of(torch.arange(2, device="meta")))
+    assert task.loss(task.build_model(ResNet).to("meta"), batch).shape == (2,)
+
+
+def test_the_papers_subset_caps_each_split(make_task):
+    rows = np.arange(100, 40_000)
+    sizes = [len(make_task().rows(split, rows)) for split in ("train", "validation", "test")]
+    assert sizes == [20_000, 5_000, 5_000]
+    assert len(make_task(subset="all").rows("train", rows)) == len(rows)
+
+
+@pytest.mark.parametrize(("loss", "expected"), [("l1", 2), ("mse", 4), ("rmsle", math.log(7001 / 9001) ** 2)])
+def test_losses_are_scaled_and_the_error_is_in_kelvin(make_task, loss, expected):
+    model = Scaled(torch.nn.Identity())
+    model.mean_k.fill_(7000)
+    model.std_k.fill_(1000)
+    task, batch = make_task(loss=loss), {"x": torch.zeros(3, 8), "y": torch.full((3, 8), 9000.0)}
+    assert task.loss(model, batch).tolist() == pytest.approx([expected] * 3, rel=1e-4)
+    assert task.error(model, batch).tolist() == [2000] * 3
+
+
+def test_the_constant_to_beat_is_the_median(make_task):
+    truth = torch.tensor([[1.0, 2, 3, 4, 100]])
+    metrics = make_task().metrics(truth + 2, {"y": truth})
+    assert (metrics["mae"], metrics["constant_mae"]) == pytest.approx((2, 101 / 5))
+
+
+def test_the_small_network_soon_beats_a_constant_on_unseen_gas(make_task, simulation, mocks):
+    task, splits = make_task(patches="fresh", patch_temperature_k=50_000), simulation.splits()
+    torch.manual_seed(0)
+    model = task.build_model(ResNet).to(memory_format=torch.channels_last)
+    task.calibrate(model, batch_of(task, mocks, splits["train"][:32]))
+    optimizer = torch.optim.Adam(model.parameters(), lr=1e-2)
+    for rows in torch.as_tensor(splits["train"]).split(4):
+        optimizer.zero_grad()
+        task.loss(model, batch_of(task, mocks, rows)).mean().backward()
+        optimizer.step()
+
+    batch = batch_of(task, mocks, splits["validation"])
+    with torch.no_grad():
+        metrics = task.metrics(task.predict(model.eval(), batch), batch)
+    assert metrics["mae"] < 0.6 * metrics["constant_mae"]
+
+
+def test_figures_draw_with_every_axis_labelled(make_task, mocks):
+    task = make_task()
+    batch = batch_of(task, mocks, range(2))
+    for figure in task.figures(batch["y"].flip(0), batch).values():
+        figure.savefig(io.BytesIO(), dpi=20)
+        assert all(axes.get_ylabel() for axes in figure.axes)
+
+
+def test_the_table_has_a_line_for_each_pixel(make_task):
+    mean = np.arange(2 * 4096.0).reshape(2, 4096)
+    last = {name: column[-1] for name, column in make_task().table(mean, mean / 10).items()}
+    expected = {"sightline": 1, "position_mpc_h": 399.9512, "temperature_k": 8191, "spread_k": 819.1}
+    assert last == pytest.approx(expected)
+
+
+def test_patches_too_wide_to_keep_apart_are_refused(make_task):
+    make_task(patch_width_mpc_h=181.25)
+    with pytest.raises(InputError, match=r"task.patch_width_mpc_h=182: .* 181.25"):
+        make_task(patch_width_mpc_h=182)
+
+
+def test_a_store_of_another_kind_is_refused(schema):
+    with pytest.raises(InputError, match=r"needs tau_real.*this reionization store"):
+        TemperatureTask(
+            TemperatureOptions(), schema.model_copy(update={"kind": "reionization", "arrays": {}})
+        )

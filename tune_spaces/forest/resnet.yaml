@@ -1,0 +1,4 @@
+lr: {log_uniform: [3e-3, 5e-2]}
+batch_size: {choice: [16, 32, 64]}
+dropout: {uniform: [0, 0.1]}
+weight_decay: {log_uniform: [1e-4, 1e-1]}
