@@ -31,7 +31,7 @@ class Box:
 
 
 class DensityFields:
-    """Lognormal overdensities δ at one redshift: linear on large scales, skewed and above -1 on small ones."""
+    """Lognormal overdensities δ at one redshift: linear on large scales, and never below -1."""
 
     def __init__(self, box: Box, redshift: float, device: str) -> None:
         k = box.wavenumbers_per_mpc()

@@ -14,6 +14,8 @@ MAX_NPY_MIB = 2048
 
 _STARTS_AS_NUMBER = re.compile(r"[-+−]?(\.?\d|(nan|inf|infinity)$)", re.IGNORECASE)
 _GROUPED_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}(,\d{3})+")
+# A spreadsheet's #N/A or #DIV/0! is a bad value, not a comment.
+_COMMENT = re.compile(r"^\s*%.*|#(?!N/A|(DIV/0|NUM|REF|VALUE)!|NAME\?).*")
 # Fortran writes exponents with a D, and word processors write a typographic minus.
 _SPELLINGS = str.maketrans("dD−", "eE-")
 
@@ -51,8 +53,8 @@ def read_array(path: Path) -> np.ndarray:
 def read_table(path: Path) -> np.ndarray:
     """The finite numbers in a UTF-8 text table, as float64 of shape (rows, columns).
 
-    Cells are separated by semicolons, tabs, commas or spaces. Blank lines, `#` comments, and titles or
-    column names above the numbers are skipped. Whatever else is not a number is an InputError.
+    Cells are separated by semicolons, tabs, commas or spaces. Blank lines, `#` and `%` comments, and titles
+    or column names above the numbers are skipped. Whatever else is not a number is an InputError.
     """
     try:
         _check_size(path, MAX_TEXT_MIB)
@@ -94,7 +96,7 @@ def _data_lines(text: str) -> list[_Line]:
 
 
 def _split(line: str) -> list[str]:
-    line = re.split(r"#(?![A-Z/0]+[!?]|N/A)", line, maxsplit=1)[0]  # "#N/A" is a spreadsheet's missing value
+    line = _COMMENT.sub("", line)
     if ";" in line or ("," in line and "\t" not in line):
         fields = next(csv.reader([line], delimiter=";" if ";" in line else ",", skipinitialspace=True))
     else:
@@ -114,7 +116,7 @@ def _has_decimal_commas(lines: list[_Line]) -> bool:
     if has_points or all(_GROUPED_THOUSANDS.fullmatch(cell) for _, cell in with_comma):
         number, cell = with_comma[0]
         raise InputError(
-            f"line {number}: the comma in {cell!r:.40} is ambiguous: use decimal points and no thousands marks"
+            f"line {number}: the comma in {cell!r:.40} is ambiguous: use points, and no thousands marks"
         )
     return True
 
@@ -157,5 +159,6 @@ def _check_last_number(lines: list[_Line]) -> None:
     digits = {len(cell.partition(".")[2]) for cell in others}
     if len(others) > 2 and len(digits) == 1 and len(last.partition(".")[2]) < digits.pop():
         raise InputError(
-            f"line {lines[-1].number}: the file seems cut short at {last!r}: if it is whole, end it with a newline"
+            f"line {lines[-1].number}: the file seems cut short at {last!r}: "
+            "if it is whole, end it with a newline"
         )

@@ -1,0 +1,27 @@
+import pytest
+import torch
+
+from hpcml.reionization.simulation import ReionizationOptions, ReionizationSimulation
+from hpcml.reionization.task import NeutralFractionOptions, NeutralFractionTask
+from hpcml.stores.schema import Schema
+
+
+@pytest.fixture(scope="session")
+def simulation():
+    """On the coarsest grid that fills every bin."""
+    return ReionizationSimulation(ReionizationOptions(samples=200, cells=32))
+
+
+@pytest.fixture(scope="session")
+def rows(simulation):
+    arrays = simulation.generate(0, simulation.rows, "cpu")
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+
+@pytest.fixture(scope="session")
+def make_task(simulation):
+    def make(noise="none", arrays=simulation.arrays):
+        schema = Schema(kind="mock", parameters={}, attributes={}, rows=200, shard_rows=16, arrays=arrays)
+        return NeutralFractionTask(NeutralFractionOptions(noise=noise), schema)
+
+    return make
