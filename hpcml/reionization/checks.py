@@ -9,8 +9,8 @@ from hpcml.reionization.noise import FLOOR_100H, LEVELS, Noise
 MAX_MEDIAN_POWER = 10.0
 """In K² (Mpc/h)³: a hundred times the 100 h floor, and more than that above any signal."""
 
-# The floor rises steeply between these k⊥ columns, where any signal is faint and falling.
-_INNER, _OUTER = 6, 9
+# In these k∥ rows, the floor rises steeply between these k⊥ columns, while any signal is faint and falling.
+_ROWS, _INNER, _OUTER = slice(5, None), 6, 9
 
 
 def check_spectra(observed: np.ndarray, noise: Noise) -> None:
@@ -26,15 +26,15 @@ def check_spectra(observed: np.ndarray, noise: Noise) -> None:
 
 def noise_level(spectra: np.ndarray) -> np.ndarray:
     """For each band of (..., 3, 10, 10), the floor in it as a multiple of that for 100 hours."""
-    rise = (spectra[..., _OUTER] - spectra[..., _INNER]).mean(-1)
+    rise = (spectra[..., _ROWS, _OUTER] - spectra[..., _ROWS, _INNER]).mean(-1)
     return rise / (FLOOR_100H[:, _OUTER] - FLOOR_100H[:, _INNER])
 
 
 def _matches(level: float, noise: Noise) -> bool:
     if noise == "none":
         return level < LEVELS["ska-1000h"] / 3
-    # Scatter moves the estimate by 4% of itself, and a bright signal lowers it by a few hundredths.
-    return 0.75 * LEVELS[noise] - 0.04 < level < 1.25 * LEVELS[noise] + 0.01
+    # Scatter moves the estimate by 6% of itself, and a bright signal lowers it by up to 0.02.
+    return 0.65 * LEVELS[noise] - 0.03 < level < 1.35 * LEVELS[noise]
 
 
 def _mistake(spectra: np.ndarray, noise: Noise) -> str | None:

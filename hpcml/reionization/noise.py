@@ -50,4 +50,7 @@ def scatter(signal: Tensor, floor: Tensor, fractional_error: Tensor, draws: Draw
     )
     # The variance goes as (signal + floor)². Its signal² term is sample variance, which a simulation has.
     deviation = fractional_error * (floor * (floor + 2 * signal)).sqrt()
-    return torch.addcmul(FLOOR_UNCERTAINTY * floor * normal[:, -1:], deviation, by_cell)
+    # Given one fixed variance, a network reads roughness as signal, and is far off on any smoother spectrum.
+    # So each spectrum has between none and twice the challenge's variance.
+    gain = (2 * draws.uniform("noise variance", 1, 1)).sqrt()
+    return gain * torch.addcmul(FLOOR_UNCERTAINTY * floor * normal[:, -1:], deviation, by_cell)

@@ -26,7 +26,7 @@ def test_the_fractional_error_fits_the_challenges_error_bars(reference_data):
 
 @pytest.mark.parametrize("signal", [0.0, 3.0])
 def test_scatter_has_the_stated_mean_variance_and_correlations(signal):
-    count, floor, fraction = 4000, torch.full((1, 1, 10), 2.0), torch.full((1, 1, 10), 0.05)
+    count, floor, fraction = 20000, torch.full((1, 1, 10), 2.0), torch.full((1, 1, 10), 0.05)
     scatter = noise.scatter(
         torch.full((count, 10, 10), signal), floor, fraction, Draws.of(torch.arange(count), 0)
     )
@@ -37,3 +37,10 @@ def test_scatter_has_the_stated_mean_variance_and_correlations(signal):
     neighbours = (scatter[:, 1:] * scatter[:, :-1]).mean()
     assert neighbours == pytest.approx(noise.ROW_CORRELATION * by_cell + by_column, rel=0.04)
     assert (scatter[..., 1:] * scatter[..., :-1]).mean() == pytest.approx(0, abs=0.01 * by_cell)
+
+
+def test_spectra_range_from_nearly_smooth_to_twice_the_stated_variance():
+    floor, fraction = torch.ones(1, 1, 10), torch.ones(1, 1, 10)
+    scatter = noise.scatter(torch.zeros(4000, 10, 10), floor, fraction, Draws.of(torch.arange(4000), 0))
+    quantiles = scatter.square().mean((1, 2)).quantile(torch.tensor([0.05, 0.5, 0.75]))
+    assert quantiles.tolist() == pytest.approx([0.1, 1.0, 1.5], rel=0.15)
