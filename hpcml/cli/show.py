@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import hpcml
+from hpcml.runs.tables import cell_text
 
 if TYPE_CHECKING:
     from hpcml.commands.check import Finding
@@ -35,14 +35,8 @@ def result(value: T, as_text: Callable[[T], None], json: bool) -> None:
     (_json if json else as_text)(value)
 
 
-def _text(value: Any) -> str:
-    if not isinstance(value, float):
-        return "-" if value is None else str(value)
-    return "-" if math.isnan(value) else f"{value:.0f}" if 1e3 <= abs(value) < 1e7 else f"{value:.4g}"
-
-
 def _table(columns: Mapping[str, Iterable[Any]]) -> None:
-    cells = [[name, *map(_text, values)] for name, values in columns.items()]
+    cells = [[name, *map(cell_text, values)] for name, values in columns.items()]
     widths = [max(map(len, column)) for column in cells]
     for row in zip(*cells, strict=True):
         print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
@@ -94,7 +88,7 @@ def statuses(runs: list[RunStatus]) -> None:
                 "progress": f"{run.progress:.0%}",
                 "best score": None
                 if run.best_score is None
-                else f"{_text(run.best_score)} ({run.score_name})",
+                else f"{cell_text(run.best_score)} ({run.score_name})",
                 "restarts": run.restarts,
                 "time left": None if run.seconds_left is None else timedelta(seconds=round(run.seconds_left)),
                 "until time limit": run.job_time_left,
@@ -173,7 +167,7 @@ def evaluation(scored: Evaluation) -> None:
     _table({"metric": scored.metrics, "value": scored.metrics.values()})
     if len(scored.members) > 1:
         leading = list(scored.metrics)[:2]
-        print(f"\nThe members' spread is {_text(scored.spread)}.\n")
+        print(f"\nThe members' spread is {cell_text(scored.spread)}.\n")
         _rows(
             [
                 {"member": name, **{key: own[key] for key in leading}}

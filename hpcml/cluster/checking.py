@@ -5,7 +5,6 @@ from typing import Any
 
 from hpcml.cluster.lanes import WorkerError, call_on_ray
 from hpcml.cluster.plan import Plan, Resources
-from hpcml.cluster.process import become_worker
 from hpcml.cluster.work import Work
 from hpcml.errors import RunError
 from hpcml.files import write_json
@@ -14,7 +13,6 @@ from hpcml.runs.provenance import provenance
 
 
 def _probe(part: Part, plan: Plan) -> None:
-    become_worker(part)
     import torch
 
     from hpcml.engine.team import Team

@@ -111,6 +111,7 @@ class Parent:
         os.set_inheritable(self.orders["answer"], False)
         path = Path(sys.argv[1])
         self.part = Part(Job(path.parent), int(path.name.removeprefix("part-")))
+        self._leaving = threading.Lock()
         threading.Thread(target=self._follow, daemon=True).start()
 
     def _follow(self) -> None:
@@ -119,6 +120,7 @@ class Parent:
 
     def leave(self, answer: Mapping[str, Any] | None) -> NoReturn:
         """All is saved by now, so there is no need to wait for Ray's own slow shutdown."""
+        self._leaving.acquire()  # Only the first answer counts: watching threads are about to see deaths.
         with suppress(OSError):
             os.write(self.orders["answer"], json.dumps(answer).encode())
         _kill_session(os.getpid())

@@ -4,6 +4,7 @@ import logging
 import os
 import threading
 import time
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -17,6 +18,8 @@ from hpcml.cluster.work import Work
 from hpcml.errors import InputError, RunError, one_line
 
 _JOIN_SECONDS = 300
+_LAST_WORDS = 4000
+"""Characters to keep of a dead daemon's error log, which is about to be removed."""
 
 logger = logging.getLogger("hpcml.cluster.driver")
 
@@ -57,6 +60,9 @@ def _leave_with_the_head(parent: Parent) -> None:
     daemons = [child for child in psutil.Process().children() if child.name() in ("gcs_server", "raylet")]
     while all(daemon.is_running() and daemon.status() != psutil.STATUS_ZOMBIE for daemon in daemons):
         time.sleep(0.5)
+    for errors in Path(os.environ[ray_settings.PRIVATE_FOLDER]).glob("session_latest/logs/[rg]*.err"):
+        if text := errors.read_text(errors="replace")[-_LAST_WORDS:].strip():
+            logger.error("%s: %s", errors.name, text)
     parent.leave(None)
 
 

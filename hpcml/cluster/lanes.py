@@ -6,7 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from hpcml.cluster.plan import Plan
-from hpcml.cluster.process import become_worker
+from hpcml.cluster.process import as_worker
 from hpcml.cluster.work import Stalls
 from hpcml.errors import RunError, StorageError, one_line
 from hpcml.runs.folder import MemberFolder, Run
@@ -35,8 +35,8 @@ _kept_pack = cache(make_pack)
 
 
 def train_in_worker(part: Part, plan: Plan, members: Sequence[MemberFolder], until_epoch: int) -> None:
-    become_worker(part)
-    _kept_pack(part, plan).train(members, until_epoch, plan.at_once)
+    with as_worker(part):
+        _kept_pack(part, plan).train(members, until_epoch, plan.at_once)
 
 
 def call_on_ray(plan: Plan, function: Callable[..., None], *arguments: Any) -> None:

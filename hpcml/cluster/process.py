@@ -3,9 +3,11 @@
 import logging
 import os
 import socket
-import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from functools import cache
 from pathlib import Path
+from typing import TextIO
 
 from hpcml.runs.jobs import Part
 
@@ -35,9 +37,15 @@ def start_log(part: Part) -> logging.Handler:
 
 
 @cache
-def become_worker(part: Part) -> None:
-    """Once in each Ray worker: the user's home, and all output into the job's log."""
+def _worker_output(part: Part) -> TextIO:
+    start_log(part)
+    return log_file(part).open("a", buffering=1, encoding="utf-8")
+
+
+@contextmanager
+def as_worker(part: Part) -> Iterator[None]:
+    """Around work in a Ray worker: the user's real home, and all output into the job's log."""
     if USER_HOME in os.environ:
         os.environ["HOME"] = os.environ[USER_HOME]
-    sys.stdout = sys.stderr = log_file(part).open("a", buffering=1, encoding="utf-8")
-    start_log(part)
+    with redirect_stdout(_worker_output(part)), redirect_stderr(_worker_output(part)):
+        yield

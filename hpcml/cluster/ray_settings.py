@@ -29,6 +29,7 @@ FOR_ANY_CLUSTER = {
     # The run folder is the record of a sweep, so Tune keeps none of its own.
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
+    "RAY_AIR_NEW_OUTPUT": "0",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
 }
 
@@ -53,6 +54,7 @@ def private_environment(folder: Path, profile: Profile) -> dict[str, str]:
         # It watches the whole node, and would kill our workers for another job's use of memory.
         "RAY_memory_monitor_refresh_ms": "0",
         "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "0",
+        "RAY_worker_niceness": "0",  # By default they yield to everything else on the machine.
         "GLOO_SOCKET_IFNAME": interface,
     }
     if profile.nodes == 1 or profile.interface:

@@ -8,12 +8,11 @@ from collections import defaultdict, deque
 from typing import Any
 
 import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
+from hpcml.runs import studies
 from hpcml.runs.folder import MemberFolder, Run
 from hpcml.runs.records import Trial
-from hpcml.runs.space import LISTS, Dimension
 
 REDUCTION = 3
 """ASHA (Li et al. 2020): one trial in this many goes on from each rung, for this many times as long."""
@@ -25,13 +24,6 @@ def rungs(epochs: int, prune: bool) -> list[int]:
     return sorted(early | {epochs})
 
 
-def _distribution(dimension: Dimension) -> BaseDistribution:
-    if dimension.kind in LISTS:  # By position, since a value may itself be a list.
-        return CategoricalDistribution(range(len(dimension.values)))
-    kind = IntDistribution if dimension.kind.endswith("integer") else FloatDistribution
-    return kind(dimension.values[0], dimension.values[1], log=dimension.kind.startswith("log"))
-
-
 def _best_score(member: MemberFolder, epoch: int) -> float:
     return min(entry["score"] for entry in member.history()[:epoch])
 
@@ -41,10 +33,8 @@ class Search:
         assert run.record.sweep
         self._run, self._sweep = run, run.record.sweep
         self.rungs = rungs(run.recipe.epochs, self._sweep.prune)
-        space, grid = self._sweep.space, self._sweep.grid
-        self._distributions = {key: _distribution(space[key]) for key in space if key not in grid}
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._study = optuna.create_study()
+        self._sampled = {key: one for key, one in self._sweep.space.items() if key not in self._sweep.grid}
+        self._study = studies.new_study()
         self._rung_scores: dict[int, list[float]] = defaultdict(list)
 
         trials = run.trials()
@@ -108,32 +98,22 @@ class Search:
         seed = (self._run.recipe.seed * 1_000_003 + number) % 2**32
         sampler = optuna.samplers.TPESampler if self._sweep.search == "tpe" else optuna.samplers.RandomSampler
         self._study.sampler = sampler(seed=seed)
-        proposal = self._study.ask(self._distributions)
+        proposal = self._study.ask(studies.distributions(self._sampled))
+        values, position = studies.values_of(self._sampled, proposal), number
         self._study.tell(proposal, state=TrialState.FAIL)  # Samplers ignore it; `_remember` adds the result.
-
-        values, position = {}, number
-        for key, dimension in self._sweep.space.items():
-            if key in self._distributions:
-                value = proposal.params[key]
-                values[key] = dimension.values[value] if dimension.kind in LISTS else value
-            else:
-                position, index = divmod(position, len(dimension.values))
-                values[key] = dimension.values[index]
-        return values
+        for key, choices in self._sweep.grid.items():
+            position, index = divmod(position, len(choices))
+            values[key] = choices[index]
+        return {key: values[key] for key in self._sweep.space}
 
     def _remember(self, trial: Trial) -> None:
         """TPE ranks pruned trials by how far they got, so a failed one counts as pruned before it began."""
-        space, done = self._sweep.space, trial.state == "done"
-        values = {key: trial.values[key] for key in self._distributions}
-        self._study.add_trial(
-            optuna.trial.create_trial(
-                state=TrialState.COMPLETE if done else TrialState.PRUNED,
-                value=trial.score if done else None,
-                intermediate_values={} if trial.state == "failed" else trial.scores,
-                distributions=self._distributions,
-                params={
-                    key: space[key].values.index(value) if space[key].kind in LISTS else value
-                    for key, value in values.items()
-                },
-            )
+        done = trial.state == "done"
+        studies.add_result(
+            self._study,
+            self._sampled,
+            trial.values,
+            state=TrialState.COMPLETE if done else TrialState.PRUNED,
+            value=trial.score if done else None,
+            intermediate_values={} if trial.state == "failed" else trial.scores,
         )

@@ -7,7 +7,7 @@ from pathlib import Path
 from hpcml import plugins
 from hpcml.cluster.lanes import WorkerError, call_on_ray
 from hpcml.cluster.plan import Plan, Resources
-from hpcml.cluster.process import become_worker
+from hpcml.cluster.process import as_worker
 from hpcml.cluster.work import Stalls, Work
 from hpcml.errors import RunError
 from hpcml.runs.jobs import Part
@@ -36,8 +36,8 @@ _kept_maker = cache(_ShardMaker)
 
 
 def _write_in_worker(part: Part, use_gpu: bool, shard: int) -> None:
-    become_worker(part)
-    _kept_maker(part.job.record.target, use_gpu).write(shard)
+    with as_worker(part):
+        _kept_maker(part.job.record.target, use_gpu).write(shard)
 
 
 class Simulating(Work):

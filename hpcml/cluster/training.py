@@ -11,6 +11,7 @@ from hpcml.runs.folder import MemberFolder, Run, write_recipe
 from hpcml.runs.jobs import JobRecord, Part
 from hpcml.runs.records import RunRecord
 from hpcml.runs.status import saved_progress
+from hpcml.runs.tables import trial_columns, write_csv
 
 
 def first_plan(job: JobRecord, run: RunRecord, resources: Resources) -> Plan:
@@ -48,21 +49,20 @@ class Training(Work):
         if self.part.should_stop():
             return
         if run.record.sweep:
-            self._write_best_recipe()
+            self._write_results()
         self._train(self._plan(resources), on_ray)
 
     def _pin_store(self) -> None:
         """The run was queued before its store was complete."""
-        from hpcml.runs.identity import check_store
-        from hpcml.stores.store import Store
+        from hpcml.runs.identity import store_of  # Here, so that a driver need not import Zarr.
 
-        store = Store(self._run.recipe.data)
-        check_store(self._run, store)
+        store = store_of(self._run)
         store.verify()
         self._run.record.data_checksum = store.checksum
         self._run.save()
 
-    def _write_best_recipe(self) -> None:
+    def _write_results(self) -> None:
+        write_csv(self._run.path / "trials.csv", trial_columns(self._run.leaderboard()))
         winner = self._run.winner()
         if winner is None:
             causes = [trial.error for trial in self._run.trials() if trial.error]

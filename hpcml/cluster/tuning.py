@@ -14,7 +14,7 @@ from ray.tune.search import Searcher
 
 from hpcml.cluster.lanes import saved_steps, train_in_worker, train_on_ray
 from hpcml.cluster.plan import Plan
-from hpcml.cluster.process import become_worker
+from hpcml.cluster.process import as_worker
 from hpcml.cluster.search import Search
 from hpcml.cluster.work import Stalls
 from hpcml.errors import StorageError
@@ -26,9 +26,12 @@ logger = logging.getLogger(__name__)
 
 
 def tune(part: Part, run: Run, plan: Plan) -> None:
+    logging.getLogger("ray.tune").setLevel(logging.ERROR)  # It misses the files that we told it not to write.
     searcher = _Searcher(part, run, plan)
     # A DDP trial's own process only waits for its team, but Tune wants it to ask for something.
-    resources = {"memory": 1} if plan.workers > 1 else {"CPU": plan.threads, "GPU": plan.gpus}
+    resources: dict[str, float] = (
+        {"memory": 1} if plan.workers > 1 else {"CPU": plan.threads, "GPU": plan.gpus}
+    )
     while not (run.is_searched() or part.should_stop()):
         ray_tune.Tuner(
             ray_tune.with_resources(_Trainable, ray_tune.PlacementGroupFactory([resources])),
@@ -38,7 +41,7 @@ def tune(part: Part, run: Run, plan: Plan) -> None:
                 num_samples=-1,
                 max_concurrent_trials=plan.lanes,
                 reuse_actors=True,
-                trial_dirname_creator=lambda trial: "trial",  # They leave nothing there.
+                trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=ray_tune.RunConfig(
                 name="tune",
@@ -69,10 +72,10 @@ class _Trainable(ray_tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         order, epoch = self._order, next(self._rungs)
-        become_worker(order.part)
         train = train_on_ray if order.plan.workers > 1 else train_in_worker
         try:
-            train(order.part, order.plan, order.members, epoch)
+            with as_worker(order.part):
+                train(order.part, order.plan, order.members, epoch)
         except StorageError as error:
             return {"epoch": epoch, "storage_error": str(error)}
         return {"epoch": epoch}

@@ -51,7 +51,7 @@ def cancel(run: StrPath) -> str | None:
     job = _jobs(run).live()
     if job:
         launch.cancel(job)
-    return job and job.label
+    return job.label if job else None
 
 
 def clean(run: StrPath) -> int:

@@ -9,9 +9,9 @@ from hpcml.engine import evaluation
 from hpcml.engine.ensemble import Ensemble, Prediction
 from hpcml.errors import InputError, unknown
 from hpcml.files import StrPath
-from hpcml.reports.tables import check_new_file, write_csv
 from hpcml.runs.folder import Run
-from hpcml.runs.identity import check_store
+from hpcml.runs.identity import store_of
+from hpcml.runs.tables import check_new_file, write_csv
 from hpcml.stores.store import Store
 
 
@@ -28,9 +28,7 @@ def evaluate(run: StrPath, overrides: Mapping[str, Any] | None = None) -> evalua
         if not key.startswith("task.") or key == "task.class":
             valid = ["data", "split", *(f"task.{name}" for name in opened.recipe.task if name != "class")]
             raise unknown("key for evaluate", key, valid)
-    store = Store(data or opened.recipe.data)
-    if data is None:
-        check_store(opened, store)
+    store = store_of(opened) if data is None else Store(data)
     return evaluation.evaluate(Ensemble(opened, task_keys, store.schema), store, split)[0]
 
 

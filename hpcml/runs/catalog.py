@@ -15,13 +15,11 @@ def yaml_files(folder: Path, prefix: str = "") -> dict[str, Path]:
 
 
 def shipped(package: str, prefix: str = "") -> dict[str, Path]:
-    # `launch` and `tune_spaces` have no __init__.py, so only their entries have a path.
-    entry = next(iter(files(package).iterdir()))
-    return yaml_files(Path(str(entry)).parent, prefix)
+    return yaml_files(Path(str(files(package))), prefix)
 
 
 def recipes() -> dict[str, Path]:
-    found = {}
+    found: dict[str, Path] = {}
     for name, point in sorted(plugins.registered("recipe").items()):
         found |= shipped(point.module, f"{name}/")
     return found

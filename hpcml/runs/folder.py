@@ -139,6 +139,12 @@ class Run:
         trials = map(Trial.read, (self.path / "trials").glob("*.json"))
         return sorted(trials, key=lambda trial: trial.number)
 
+    def leaderboard(self) -> list[Trial]:
+        """Those that went furthest first, and among them the best."""
+        return sorted(
+            self.trials(), key=lambda trial: (trial.state == "failed", -trial.epoch, trial.score or 0)
+        )
+
     def save_trial(self, trial: Trial) -> None:
         trial.write(self.path / "trials" / f"{trial.number:04d}.json")
 

@@ -37,7 +37,7 @@ def copy_code(recipe: Recipe, folder: Path) -> dict[str, str]:
     return code_digests({name: folder / name for name in files})
 
 
-def check_store(run: Run, store: Store) -> None:
+def _check_store(run: Run, store: Store) -> None:
     """Refuse a store other than the one that the run was trained on."""
     record = run.record
     if store.schema.fingerprint != record.data_fingerprint:
@@ -45,6 +45,12 @@ def check_store(run: Run, store: Store) -> None:
         raise InputError(f"{store.path} is not the store of {run.path} ({change})")
     if None not in (record.data_checksum, store.checksum) and record.data_checksum != store.checksum:
         raise InputError(f"{store.path} holds other values than when {run.path} began: start anew with --run")
+
+
+def store_of(run: Run) -> Store:
+    store = Store(run.recipe.data)
+    _check_store(run, store)
+    return store
 
 
 @dataclass(frozen=True)
@@ -72,7 +78,7 @@ class Request:
             raise InputError(
                 f"{run.path} is {'' if run.record.sweep else 'not '}a sweep: choose another --run"
             )
-        check_store(run, self.store)
+        _check_store(run, self.store)
         old, new = identity(run.recipe, run.record), identity(self.recipe, self.record)
         if change := difference(old, new | ({"code": old["code"]} if self.accept_new_code else {})):
             remedy = "use `hpcml resume --update-code`" if change.startswith("code.") else "undo the change"

@@ -7,16 +7,15 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import hpcml
 from hpcml.files import file_digest, json_digest
 
 _PACKAGES = ("torch", "numpy", "zarr", "ray", "optuna", "submitit")
-PACKAGE_FOLDER = Path(hpcml.__file__).parent
+PACKAGE_FOLDER = Path(__file__).parents[1]
 
 
 def provenance() -> dict[str, Any]:
     source = json_digest([file_digest(path) for path in sorted(PACKAGE_FOLDER.rglob("*.py"))])
-    versions = {"hpcml": f"{hpcml.__version__}+{source[:8]}", "python": platform.python_version()}
+    versions = {"hpcml": f"{version('hpcml')}+{source[:8]}", "python": platform.python_version()}
     return {
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
         "host": socket.gethostname(),

@@ -64,7 +64,7 @@ class RunRecord(Record):
 class Layout(Record):
     """What bit-identical results depend on, beside hardware and software."""
 
-    device: Literal["cpu", "cuda"]
+    device: str
     workers: int
     threads: int
 

@@ -29,7 +29,7 @@ class RunStatus(Record):
     error: str | None
     members: list[MemberStatus]
     trials: list[Trial]
-    """A sweep's leaderboard: those that went furthest first, and among them the best."""
+    """A sweep's leaderboard."""
 
 
 def progress(run: Run) -> float:
@@ -61,7 +61,6 @@ def run_status(run: Run) -> RunStatus:
     elif state == "done":
         state = "interrupted"
 
-    trials = sorted(run.trials(), key=lambda trial: (trial.state == "failed", -trial.epoch, trial.score or 0))
     members = [_member_status(member, run.recipe.epochs, state == "running") for member in run.all_members()]
     parts = [part.record() for part in job.parts] if job else []
     queue = (job.queue() or []) if job and live else []
@@ -72,7 +71,7 @@ def run_status(run: Run) -> RunStatus:
         run=run.path,
         recipe=run.record.name,
         state=state,
-        job=job and job.record.id,
+        job=job.record.id if job else None,
         progress=fraction,
         epochs=run.recipe.epochs,
         score_name=run.record.score_name,
@@ -83,7 +82,7 @@ def run_status(run: Run) -> RunStatus:
         waiting_for=queue[0].reason if queue and state == "pending" else None,
         error=job.error() if job and state == "failed" else next((p.error for p in parts if p.error), None),
         members=members,
-        trials=trials,
+        trials=run.leaderboard(),
     )
 
 

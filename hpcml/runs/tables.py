@@ -1,15 +1,17 @@
-"""Tables as CSV files."""
+"""Tables, for people and for spreadsheets."""
 
 import csv
 import io
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hpcml.errors import InputError
 from hpcml.files import write_atomic
-from hpcml.runs.records import Trial
+
+if TYPE_CHECKING:
+    from hpcml.runs.records import Trial
 
 Columns = Mapping[str, Sequence[Any]]
 
@@ -21,7 +23,13 @@ def check_new_file(path: Path, suffix: str, force: bool) -> None:
         raise InputError(f"{path} exists: choose another name, or replace it with --force")
 
 
-def _cell(value: Any) -> Any:
+def cell_text(value: Any) -> str:
+    if not isinstance(value, float):
+        return "-" if value is None else str(value)
+    return "-" if math.isnan(value) else f"{value:.0f}" if 1e3 <= abs(value) < 1e7 else f"{value:.4g}"
+
+
+def _csv_cell(value: Any) -> Any:
     if isinstance(value, float) and math.isnan(value):
         return ""
     # A spreadsheet would run text that starts like a formula.
@@ -33,11 +41,11 @@ def _cell(value: Any) -> Any:
 def write_csv(path: Path, columns: Columns) -> None:
     text = io.StringIO()
     rows = [list(columns), *zip(*columns.values(), strict=True)]
-    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
+    csv.writer(text, lineterminator="\n").writerows(map(_csv_cell, row) for row in rows)
     write_atomic(path, text.getvalue())
 
 
-def trial_columns(trials: Sequence[Trial]) -> Columns:
+def trial_columns(trials: Sequence["Trial"]) -> Columns:
     columns: dict[str, Sequence[Any]] = {"trial": [trial.number for trial in trials]}
     columns |= {
         name: [getattr(trial, name) for trial in trials] for name in ("state", "epoch", "score", "seeds")

@@ -1,0 +1,1 @@
+"""Site profiles. They ship in the wheel as hpcml.launch."""

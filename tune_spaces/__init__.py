@@ -1,0 +1,1 @@
+"""Search spaces. They ship in the wheel as hpcml.tune_spaces."""
