@@ -61,7 +61,7 @@ class TemperatureTask(Task[TemperatureOptions]):
     """
 
     options_type = TemperatureOptions
-    networks = {"paper": PaperNetwork, "resnet": ResNet}  # noqa: RUF012 (the base declares it a ClassVar)
+    networks = {"paper": PaperNetwork, "resnet": ResNet}
     arrays = ("tau_real", "velocity", "temperature")
     score_name = "mae_k"
 

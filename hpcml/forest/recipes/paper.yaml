@@ -1,4 +1,4 @@
-# The paper's 25-million-parameter network, with scaled inputs and targets so that it converges.
+# The paper's 25-million-parameter network on fixed patches, with inputs and targets standardised.
 data: forest.zarr
 epochs: 100
 batch_size: 256

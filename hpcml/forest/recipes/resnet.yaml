@@ -1,4 +1,4 @@
-# A small periodic convolutional network that learns in a minute, with fresh patches in each epoch.
+# A small periodic convolutional network that learns fast, with fresh patches in each epoch.
 data: forest.zarr
 epochs: 20
 batch_size: 32
