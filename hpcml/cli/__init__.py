@@ -1,15 +1,25 @@
 """The command line: parsing and printing, and nothing else."""
 
 import sys
+from typing import NoReturn
 
+from typer import TyperException
+
+from hpcml.cli.app import app
 from hpcml.errors import InputError, RunError
 
 
-def main() -> None:
-    from hpcml.cli.app import app
-
+def main() -> NoReturn:
     try:
-        app(prog_name="hpcml")
-    except (InputError, RunError, OSError) as error:
-        print(f"hpcml: {' '.join(str(error).splitlines())}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="hpcml", standalone_mode=False))
+    except TyperException as error:
+        _fail(error.format_message(), 2)
+    except InputError as error:
+        _fail(str(error), 2)
+    except (RunError, OSError) as error:
+        _fail(str(error), 1)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print("hpcml:", *message.splitlines(), file=sys.stderr)
+    sys.exit(status)

@@ -11,7 +11,6 @@ from hpcml.cli import show
 
 app = Typer(
     help="Sweeps, ensembles and exact resume for cosmologists on Slurm clusters.",
-    no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,

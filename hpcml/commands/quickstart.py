@@ -10,8 +10,8 @@ from hpcml.commands.train import sweep, train
 from hpcml.commands.use import evaluate
 from hpcml.files import StrPath
 
-_SAMPLES, _SPECTRA_EPOCHS, _TRIALS, _MEMBERS = 960, 18, 12, 10
-_SIGHTLINES, _FOREST_EPOCHS = 2048, 4
+_SAMPLES, _SPECTRA_EPOCHS, _TRIALS, _MEMBERS = 1280, 18, 12, 10
+_SIGHTLINES, _FOREST_EPOCHS = 4096, 12
 
 
 def quickstart(folder: StrPath = "quickstart", say: Callable[[str], object] = lambda _: None) -> Path:

@@ -38,6 +38,7 @@ class NeutralFractionTask(Task[NeutralFractionOptions]):
     arrays = ("power", "neutral_fraction")
     score_name = "mse"
     max_threads = 1
+    members_per_gpu = 16
 
     def __init__(self, options: NeutralFractionOptions, schema: Schema) -> None:
         super().__init__(options, schema)

@@ -46,7 +46,7 @@ class Profile(Options):
     warning_seconds: PositiveInt = 120
     interface: Line | None = None
     setup: tuple[str, ...] = ()
-    sbatch: dict[Line, Literal[True] | Line] = {}
+    sbatch: dict[Line, Line | Literal[True]] = {}
     srun: tuple[Line, ...] = ()
 
     @classmethod

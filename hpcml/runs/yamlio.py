@@ -79,9 +79,7 @@ def read_mapping(path: Path) -> dict[str, Any]:
 
 
 def dump(values: Any, inline: bool = False) -> str:
-    return yaml.dump(
-        values, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=inline, width=10**6
-    )
+    return yaml.dump(values, Dumper=_Dumper, sort_keys=False, default_flow_style=inline, width=10**6)
 
 
 def parse_overrides(words: Iterable[str]) -> dict[str, Any]:

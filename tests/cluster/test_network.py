@@ -11,7 +11,8 @@ from tests.support import HPCML, write_yaml
 
 # The namespace has a second interface and a default route, so that there is another address to pick.
 SET_UP = """
-ip link set lo up && ip link add outer type veth peer name sink && ip link set outer up && ip link set sink up &&
+ip link set lo up && ip link add outer type veth peer name sink &&
+ip link set outer up && ip link set sink up &&
 ip address add 192.0.2.1/24 dev outer && ip route add default dev outer && exec "$@"
 """
 ISOLATED = ["unshare", "--net", "--map-root-user", "sh", "-c", SET_UP, "-"]

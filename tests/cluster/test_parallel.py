@@ -46,7 +46,7 @@ def test_a_member_of_an_ensemble_matches_the_same_seed_trained_alone(recipe, tmp
 
 
 def test_two_workers_match_one_to_rounding_though_nothing_divides_evenly(recipe):
-    """203 training rows, 53 for validation and batches of 25, with noise and dropout, and two teams at once."""
+    """203 training rows, 53 for validation and batches of 25, with noise, dropout and two teams at once."""
     together = hpcml.train(recipe, FLOAT32, workers=2, seeds=3, on=cpus(4), run="together")
     assert {member.layout.workers for member in hpcml.status(together)[0].members} == {2}
     assert_same_to_rounding(together, hpcml.train(recipe, FLOAT32, seeds=3, on=cpus(1)))

@@ -43,7 +43,7 @@ def problem(middle):
         (Call(lambda x: (x + 3000) - 3000), ["channels_last"]),
         (
             Call(lambda drop, x: checkpoint(drop, x, use_reentrant=False), nn.Dropout()),
-            ["channels_last", "bfloat16"],
+            ["bfloat16"],
         ),
     ],
     ids=["plain", "raises-in-another-layout", "wrong-in-another-layout", "needs-precision", "recomputes"],

@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+import torch
+
+import hpcml
+from hpcml.runs.folder import Run
+from hpcml.stores.store import Store
+from tests.support import results
+
+pytestmark = pytest.mark.gpu
+ONE_GPU, CPU = hpcml.Profile(gpus_per_node=1), hpcml.Profile(gpus_per_node=0)
+
+
+def shortcuts(run):
+    return hpcml.status(run)[0].members[0].shortcuts
+
+
+def curve(run):
+    return [entry["score"] for entry in Run(run).members()[0].history()]
+
+
+def test_a_pack_of_cuda_graphs_matches_members_trained_alone(recipe):
+    keys = {"model.batch_norm": True}
+    pack = hpcml.train(recipe, keys, seeds=4, on=ONE_GPU)
+    assert "cuda_graph" in shortcuts(pack)
+    assert results(pack)["seed-2"] == results(hpcml.train(recipe, keys | {"seed": 2}, on=ONE_GPU))["seed-2"]
+
+
+@pytest.mark.parametrize("torch_noise", [False, True])
+def test_resume_is_bit_identical_with_and_without_a_graph(recipe, torch_noise):
+    keys = {"schedule": "constant", "task.torch_noise": torch_noise}
+    hpcml.train(recipe, keys | {"epochs": 3}, run="resumed", on=ONE_GPU)
+    resumed = hpcml.train(recipe, keys, run="resumed", on=ONE_GPU)
+    assert ("cuda_graph" in shortcuts(resumed)) != torch_noise
+    assert results(resumed) == results(hpcml.train(recipe, keys, on=ONE_GPU))
+
+
+def test_a_gpu_matches_the_cpu_to_rounding(recipe):
+    gpu, cpu = (
+        hpcml.train(recipe, {"precision": "float32"}, on=on, run=str(on.gpus_per_node))
+        for on in (ONE_GPU, CPU)
+    )
+    assert curve(gpu) == pytest.approx(curve(cpu), rel=1e-3)
+
+
+def test_trials_share_a_gpu(recipe, tmp_path):
+    (tmp_path / "space.yaml").write_text("lr: {log_uniform: [1e-3, 0.1]}")
+    (status,) = hpcml.status(hpcml.sweep(recipe, space="space.yaml", trials=6, on=ONE_GPU))
+    assert status.state == "done" and {member.layout.device for member in status.members} == {"cuda"}
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="NCCL needs two GPUs")
+def test_two_workers_over_nccl_match_one(recipe):
+    two, one = (
+        hpcml.train(recipe, {"precision": "float32"}, workers=count, run=str(count)) for count in (2, 1)
+    )
+    assert curve(two) == pytest.approx(curve(one), rel=1e-3)
+
+
+@pytest.mark.parametrize("name", hpcml.recipes())
+def test_each_recipe_simulates_and_trains_on_a_gpu(name):
+    kind = name.partition("/")[0]
+    size, array = {"reionization": ("samples", "neutral_fraction"), "forest": ("sightlines", "density")}[kind]
+    stores = [
+        Store(hpcml.simulate(kind, f"{on.gpus_per_node}.zarr", {size: 64}, on=on)) for on in (ONE_GPU, CPU)
+    ]
+    gpu, cpu = (store.read(array, np.arange(64)).mean() for store in stores)
+    assert gpu == pytest.approx(cpu, rel=0.05)
+    run = hpcml.train(name, {"data": stores[0].path, "epochs": 2, "batch_size": 16}, seeds=2, on=ONE_GPU)
+    assert np.isfinite(hpcml.evaluate(run).metrics["rmse"])
