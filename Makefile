@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install quickstart test test-slurm test-gpu lint benchmark
+.PHONY: install quickstart test test-faults test-slurm test-gpu lint benchmark
 
 install: $(VENV)/installed
 
@@ -15,7 +15,10 @@ quickstart: install
 	$(BIN)/hpcml quickstart
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest -m "not faults"
+
+test-faults: install
+	$(BIN)/pytest -m faults
 
 # As root, with the packages named in tests/slurm/cluster.py.
 test-slurm: install

@@ -53,6 +53,8 @@ class Toy(hpcml.Task[ToyOptions]):
                 raise torch.OutOfMemoryError("out of memory")
             if self.options.fault == "death":
                 os.kill(os.getpid(), signal.SIGKILL)
+            if self.options.fault == "slow until requeued" and "SLURM_RESTART_COUNT" not in os.environ:
+                time.sleep(2)
             if self.options.fault == "home":
                 raise RuntimeError(f"home is {Path.home()}")
         loss = (model(x).float() - batch["y"]).square()

@@ -1,6 +1,7 @@
 """Training members on Ray, and trying again when a worker dies."""
 
 import logging
+import time
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,9 @@ from hpcml.runs.jobs import Part
 
 if TYPE_CHECKING:
     from hpcml.engine.pack import Pack
+
+DEATH_PAUSE_SECONDS = 1.0
+"""If Ray as a whole is going down, this process ends within the pause, and blames no member for it."""
 
 logger = logging.getLogger(__name__)
 
@@ -67,6 +71,7 @@ def blame(error: BaseException) -> Exception:
     if isinstance(error, StorageError):
         return error
     if type(error).__module__.startswith("ray."):
+        time.sleep(DEATH_PAUSE_SECONDS)
         return WorkerError(f"its process died, perhaps killed for lack of memory ({type(error).__name__})")
     return WorkerError(one_line(error))
 

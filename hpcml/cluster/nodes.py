@@ -1,9 +1,8 @@
 """The other nodes of an allocation, which lend their hardware to the first one's Ray."""
 
 import os
-import subprocess
-import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -53,6 +52,9 @@ def serve(part: Part) -> None:
 
 def main() -> None:
     parent = Parent()
+    from ray._private import ray_constants, services
+    from ray.scripts.scripts import start
+
     resources = Resources.requested(parent.part.job.record.profile)
     options = {
         "address": parent.orders["address"],
@@ -65,8 +67,12 @@ def main() -> None:
         # Any free ports: the fixed defaults would clash with another job's on this node.
         **dict.fromkeys(("min-worker-port", "max-worker-port", "dashboard-agent-listen-port"), 0),
     }
-    flags = [f"--{name}={value}" for name, value in options.items()]
-    subprocess.run([sys.executable, "-P", "-m", "ray.scripts.scripts", "start", "--block", *flags])
+    # `ray start` refuses to join a head unless it may look for the route to a public resolver.
+    # In this process alone it may, and the answer is already there.
+    ray_constants.ENABLE_RAY_CLUSTER = True
+    vars(services)["node_ip_address_from_perspective"] = lambda *_: options["node-ip-address"]
+    with suppress(SystemExit):
+        start(["--block", *(f"--{name}={value}" for name, value in options.items())])
     parent.leave(None)
 
 

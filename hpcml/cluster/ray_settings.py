@@ -47,8 +47,8 @@ def private_environment(folder: Path, profile: Profile) -> dict[str, str]:
         "PYTHONUSERBASE": site.getuserbase(),  # Or a private HOME would hide `pip install --user`.
         PRIVATE_FOLDER: str(folder),
         NODE_ADDRESS: address,
-        # On one machine, this stops Ray from swapping loopback for the address that routes to the internet.
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": str(int(profile.nodes > 1)),
+        # This stops Ray from looking up its address by the route to a public resolver. We tell it which.
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_AUTH_MODE": "token",
         TOKEN: secrets.token_hex(32),
         # It watches the whole node, and would kill our workers for another job's use of memory.

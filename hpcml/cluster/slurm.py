@@ -17,9 +17,11 @@ from hpcml.errors import InputError
 from hpcml.runs.jobs import JobRecord
 from hpcml.runs.profile import minutes
 from hpcml.runs.provenance import PACKAGE_FOLDER
+from hpcml.runs.squeue import slurm, squeue
 
 # -P, or a folder named hpcml in the working directory would take the place of the job's own copy.
 _PYTHON = f"{shlex.quote(sys.executable)} -P"
+_NEVER = re.compile(r"Partition(Config|NodeLimit|TimeLimit)|BadConstraints|(QOS|Assoc)Max\w+PerJob")
 
 
 class _Executor(SlurmExecutor):
@@ -99,4 +101,10 @@ def submit(folder: Path, job: JobRecord, after: str | None) -> str:
         submitted = executor.map_array(run_task, [folder] * len(parts), parts)
     except FailedJobError as error:
         raise InputError(f"Slurm refused the job: {' '.join(str(error).split())}") from None
+    # By default Slurm accepts a job that exceeds a limit, and leaves it pending for ever.
+    if hopeless := [entry.reason for entry in squeue(job.name) or [] if _NEVER.match(entry.reason)]:
+        slurm("scancel", f"--name={job.name}")
+        raise InputError(
+            f"Slurm can never run this job ({hopeless[0]}): ask for less, or for another partition"
+        )
     return submitted[0].job_id.partition("_")[0]

@@ -6,13 +6,14 @@ a TorchTrainer inside leaks its placement group, and the sweep deadlocks.
 """
 
 import logging
+import time
 from typing import Any
 
 from ray import tune as ray_tune
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
-from hpcml.cluster.lanes import saved_steps, train_in_worker, train_on_ray
+from hpcml.cluster.lanes import DEATH_PAUSE_SECONDS, saved_steps, train_in_worker, train_on_ray
 from hpcml.cluster.plan import Plan
 from hpcml.cluster.process import as_worker
 from hpcml.cluster.search import Search
@@ -123,6 +124,7 @@ class _Searcher(Searcher):
         trial = self._running.pop(trial_id)
         if not error or self._part.should_stop():
             return
+        time.sleep(DEATH_PAUSE_SECONDS)
         if self._stalls[trial.number].should_retry(saved_steps(self._run.members(trial))):
             self._part.count_restart()
             self._search.waiting.append(trial)

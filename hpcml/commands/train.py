@@ -195,7 +195,9 @@ class _Launch:
                 run = Run(path) if live else request.apply(path)
                 if not live:
                     share_out([member.name for member in run.unfinished_members()])
-                    run.record.jobs.append({"folder": f"jobs/{jobs.next_path().name}", **provenance()})
+                    # Past the jobs that exist lie only those that Slurm refused.
+                    entry = {"folder": f"jobs/{jobs.next_path().name}", **provenance()}
+                    run.record.jobs[len(jobs.all()) :] = [entry]
                     run.save()
                 started = live or launch.start(jobs, job, self.after, running)
             return conclude(started, not live, self.wait, lambda: progress(run))

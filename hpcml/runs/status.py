@@ -54,7 +54,7 @@ def saved_progress(run: Run) -> int:
 
 def run_status(run: Run) -> RunStatus:
     job = run.jobs.last()
-    state = job.state() if job else "pending"
+    state = job.state() if job else "interrupted"
     live = state in ("pending", "running")
     if not live and run.is_finished():
         state = "done"

@@ -71,6 +71,7 @@ def test_a_second_command_names_the_live_job_and_starts_nothing(recipe):
     assert command.wait() == 1
 
 
+@pytest.mark.faults
 def test_a_killed_worker_driver_or_head_restarts_by_itself(recipe, tmp_path):
     command = start_cli("train", recipe, "task.step_seconds=0.1", "--seeds", 2, "--cpus", 2, "--run", "run")
     for count, victim in enumerate(["ray::train_in_worker", "hpcml.cluster.driver", "/gcs_server "], start=1):
@@ -89,6 +90,7 @@ def test_a_killed_command_takes_its_ray_with_it(recipe, tmp_path):
     wait_until(lambda: not processes_in(tmp_path), seconds=5)
 
 
+@pytest.mark.faults
 def test_a_killed_ddp_worker_restarts_its_team(recipe, tmp_path):
     options = "model.batch_norm=true", "--workers", 2, "--cpus", 2, "--run"
     command = start_cli("train", recipe, SLOW, *options, "run")
@@ -99,6 +101,7 @@ def test_a_killed_ddp_worker_restarts_its_team(recipe, tmp_path):
     assert results("run") == results("undisturbed")
 
 
+@pytest.mark.faults
 def test_a_worker_that_always_dies_is_given_up_on(recipe):
     stderr = cli(
         "train", recipe, "task.fault=death", "--seeds", 2, "--cpus", 2, "--run", "run", expect=1
@@ -107,6 +110,7 @@ def test_a_worker_that_always_dies_is_given_up_on(recipe):
     assert [member.state for member in hpcml.status("run")[0].members] == ["failed", "failed"]
 
 
+@pytest.mark.faults
 def test_a_short_soak(tmp_path):
     assert soak.soak(tmp_path, kills=8, seed=0).kills == 8
 

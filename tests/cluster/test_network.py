@@ -9,6 +9,8 @@ import pytest
 
 from tests.support import HPCML, write_yaml
 
+pytestmark = pytest.mark.faults
+
 # The namespace has a second interface and a default route, so that there is another address to pick.
 SET_UP = """
 ip link set lo up && ip link add outer type veth peer name sink &&

@@ -62,22 +62,23 @@ def test_two_node_ddp_matches_local_ddp_after_each_kind_of_kill(recipe, tmp_path
     for count, victim in enumerate(["ray::RayTrainWorker", "hpcml.cluster.driver", "/gcs_server "], start=1):
         wait_for_more_saved(run)
         if count == 1:
-            assert_the_token_is_private(run.path)
+            assert_ray_keeps_to_itself(run.path)
         next(process for process in processes_in(tmp_path) if victim in title(process)).kill()
         wait_until(lambda count=count: hpcml.status(run)[0].restarts >= count)
     wait_until(lambda: state(run) == "done")
+    assert "8.8.8.8" not in "".join(hpcml.logs(run)), "Ray looked for a route to the internet"
     assert {log.name for log in run.path.glob("jobs/001/part-0/*.log")} == {"node1.log", "node2.log"}
     assert results(run) == results(hpcml.train(recipe, keys, workers=2, on=hpcml.Profile(cpus_per_node=2)))
 
 
-def assert_the_token_is_private(run):
+def assert_ray_keeps_to_itself(run):
     (invitation,) = run.glob("jobs/*/part-0/head-*.json")
     token = json.loads(invitation.read_text())["token"]
     assert len(token) == 64 and invitation.stat().st_mode & 0o077 == 0
     assert token not in subprocess.check_output(["ps", "-eww", "-o", "args"], text=True)
     for file in [*run.glob("jobs/**/*"), *Path("/tmp").glob("hpcml-*/**/*")]:
         if file.is_file() and file != invitation:
-            assert token.encode() not in file.read_bytes(), file
+            assert token.encode() not in file.read_bytes() and b"8.8.8.8" not in file.read_bytes(), file
 
 
 def test_two_jobs_share_both_nodes_a_sweep_and_a_check(recipe, tmp_path):
@@ -107,12 +108,13 @@ def test_a_ten_seed_ensemble_goes_as_a_capped_array_from_an_awkward_path(recipe,
 
 
 def test_the_time_limit_requeues_with_everything_saved(recipe):
-    """Slurm looks at its clocks twice a minute, so the warning comes within 30 s of the start."""
-    keys = {"task.step_seconds": 0.9, "checkpoint_seconds": 999}
+    """Slurm looks at its clocks twice a minute, so the warning comes 30 to 60 s after the start."""
+    keys = {"task.fault": "slow until requeued", "checkpoint_seconds": 999}
     run = hpcml.train(
         recipe, keys, seeds=2, on=site(time="2", warning_seconds=60, cpus_per_node=2), wait=True
     )
-    assert hpcml.status(run)[0].restarts >= 1
+    assert hpcml.status(run)[0].restarts == 1
+    assert Run(run).jobs.last().parts[0].record().progress > 0, "saved before the requeue"
     assert results(run) == results(hpcml.train(recipe, seeds=2, on=HERE))
 
 
@@ -193,5 +195,5 @@ def test_a_job_that_keeps_failing_stops_with_its_cause(recipe, keys, profile, ca
 @pytest.mark.parametrize("keys", [{"partition": "nowhere"}, {"cpus_per_node": 64}, {"nodes": 3}])
 def test_what_slurm_can_never_grant_is_refused_at_once(recipe, keys):
     with pytest.raises(hpcml.InputError, match="Slurm"):
-        hpcml.train(recipe, on=site(**keys))
-    assert not queue()
+        hpcml.train(recipe, on=site(**keys), run="run")
+    assert not queue() and state("run") == "interrupted"
