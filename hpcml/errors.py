@@ -12,8 +12,8 @@ class RunError(RuntimeError):
     """Work that started and could not finish, for a known cause. Exit status 1."""
 
 
-class StorageError(RunError):
-    """The folder cannot be written: it is full, or another process has it. No member or trial is at fault."""
+class JobError(RunError):
+    """No member or trial is at fault: the disk is full, the store is away, or a lease was lost."""
 
 
 def unknown(what: str, name: str, valid: Iterable[str]) -> InputError:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from hpcml.errors import InputError, StorageError
+from hpcml.errors import InputError, JobError
 
 StrPath = str | os.PathLike[str]
 
@@ -22,7 +22,7 @@ def full_disk_named(path: Path) -> Iterator[None]:
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
-        raise StorageError(
+        raise JobError(
             f"no space left for {path}. What was saved before is whole: free some and repeat the command"
         ) from error
 

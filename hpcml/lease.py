@@ -18,7 +18,7 @@ from typing import Self
 
 import psutil
 
-from hpcml.errors import StorageError
+from hpcml.errors import JobError
 from hpcml.files import full_disk_named, json_digest
 
 HEARTBEAT_SECONDS = 2.0
@@ -73,7 +73,7 @@ class Lease:
         try:
             self._touch()
         except FileNotFoundError:
-            raise StorageError(f"another process has taken over {self.folder}") from None
+            raise JobError(f"another process has taken over {self.folder}") from None
 
     def release(self) -> None:
         self._released.set()
@@ -91,7 +91,7 @@ class Lease:
         deadline = time.monotonic() + 2 * EXPIRY_SECONDS
         while not self.try_acquire():
             if time.monotonic() > deadline:
-                raise StorageError(f"another process is writing {self.folder}")
+                raise JobError(f"another process is writing {self.folder}")
             time.sleep(random.SystemRandom().uniform(0.02, 0.2))
         return self
 

@@ -45,6 +45,7 @@ def begin_store(path, simulation):
 def make_store(path, simulation=None):
     simulation = simulation or ToySimulation(SimulationOptions())
     writer = begin_store(path, simulation)
+    writer.discard_damage(simulation.splits())
     for shard in writer.missing_shards():
         writer.write_shard(shard, simulation.generate)
     writer.finish()

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from hpcml import lease
-from hpcml.errors import StorageError
+from hpcml.errors import JobError
 from hpcml.lease import Lease
 
 COUNT_UNDER_LEASE = """
@@ -54,5 +54,5 @@ def test_an_owner_that_was_replaced_while_frozen_may_not_write(tmp_path):
     with Lease(tmp_path) as frozen:
         os.utime(next(tmp_path.glob("*.lease")), (0, 0))
         assert Lease(tmp_path).try_acquire()
-        with pytest.raises(StorageError, match="taken over"):
+        with pytest.raises(JobError, match="taken over"):
             frozen.confirm()

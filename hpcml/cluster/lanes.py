@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from hpcml.cluster.plan import Plan
 from hpcml.cluster.process import as_worker
 from hpcml.cluster.work import Stalls
-from hpcml.errors import RunError, StorageError, one_line
+from hpcml.errors import JobError, RunError, one_line
 from hpcml.runs.folder import MemberFolder, Run
 from hpcml.runs.jobs import Part
 
@@ -52,7 +52,7 @@ def call_on_ray(plan: Plan, function: Callable[..., None], *arguments: Any) -> N
 
         call_in_team(plan, function, *arguments)
         return
-    task = _remote(function).options(num_cpus=plan.threads, num_gpus=plan.gpus)
+    task = _remote(function, bool(plan.gpus)).options(num_cpus=plan.threads, num_gpus=plan.gpus)
     try:
         ray.get(task.remote(*arguments))
     except ray.exceptions.RayError as error:
@@ -60,15 +60,16 @@ def call_on_ray(plan: Plan, function: Callable[..., None], *arguments: Any) -> N
 
 
 @cache
-def _remote(function: Callable[..., None]) -> Any:
+def _remote(function: Callable[..., None], on_gpu: bool) -> Any:
     import ray
 
-    return ray.remote(max_retries=0, max_calls=0)(function)
+    # A process that has used one GPU cannot be given another, so only CPU workers are reused.
+    return ray.remote(max_retries=0, max_calls=int(on_gpu))(function)
 
 
 def blame(error: BaseException) -> Exception:
     """What to raise for an error that came back from a worker."""
-    if isinstance(error, StorageError):
+    if isinstance(error, JobError):
         return error
     if type(error).__module__.startswith("ray."):
         time.sleep(DEATH_PAUSE_SECONDS)

@@ -11,8 +11,9 @@ import optuna
 from optuna.trial import TrialState
 
 from hpcml.runs import studies
-from hpcml.runs.folder import MemberFolder, Run
+from hpcml.runs.folder import MemberFolder, Run, write_recipe
 from hpcml.runs.records import Trial
+from hpcml.runs.tables import trial_columns, write_csv
 
 REDUCTION = 3
 """ASHA (Li et al. 2020): one trial in this many goes on from each rung, for this many times as long."""
@@ -37,25 +38,26 @@ class Search:
         self._study = studies.new_study()
         self._rung_scores: dict[int, list[float]] = defaultdict(list)
 
-        trials = run.trials()
-        self._count = max((trial.number + 1 for trial in trials), default=0)
-        self._clock = max((trial.clock for trial in trials), default=0)
-        self._clock_zero = time.monotonic() - self._clock
-        self.waiting = deque(filter(run.is_open, trials))
+        self._standings = standings = run.standings()
+        self._clock_zero = time.monotonic() - standings.seconds
+        self.waiting = deque(filter(standings.is_open, standings.trials))
         """Trials that were begun and are not running now."""
-        for trial in trials:
+        for trial in standings.trials:
             for epoch, score in trial.scores.items():
                 bisect.insort(self._rung_scores[epoch], score)
-            if not run.is_open(trial):
+            if not standings.is_open(trial):
                 self._remember(trial)
 
     def next_trial(self) -> Trial | None:
         if self.waiting:
             return self.waiting.popleft()
-        if self._run.record.counts.spent(self._count, self._clock) >= 1:
+        if self._standings.budget_used() >= 1:
             return None
-        trial = Trial(number=self._count, values=self._propose(self._count))
-        self._count += 1
+        trials = self._standings.trials
+        number = trials[-1].number + 1 if trials else 0
+        trial = Trial(number=number, values=self._propose(number))
+        self._run.clear_trial(trial)  # In case an earlier trial of this number was deleted.
+        trials.append(trial)
         self._save(trial)
         return trial
 
@@ -69,6 +71,11 @@ class Search:
             if (record := member.record()).state == "failed":
                 self.fail(trial, f"{member.name}: {record.error}")
                 return False
+        if not all(
+            member.has_reached(epoch) for member in members
+        ):  # Its node saw the stop flag before we did.
+            self.waiting.append(trial)
+            return False
         score = statistics.fmean(_best_score(member, epoch) for member in members)
         trial.scores[epoch], trial.seeds = score, len(members)
         others = self._rung_scores[epoch]
@@ -85,13 +92,22 @@ class Search:
         self._save(trial)
 
     def _save(self, trial: Trial) -> None:
-        trial.clock = self._clock = time.monotonic() - self._clock_zero
-        self._run.save_trial(trial)
+        trial.clock = time.monotonic() - self._clock_zero
         if trial.state != "running":
             self._remember(trial)
-        if trial.state in ("pruned", "failed"):
+            # Before the record, which may be the one that marks the sweep as finished.
+            if trial.state != "pruned" or self._standings.budget_used() >= 1:
+                self._write_results()
+        self._run.save_trial(trial)
+        if trial.state != "running" and trial.epoch < self.rungs[-1]:
             for member in self._run.members(trial):
                 member.keep_only_curves()
+
+    def _write_results(self) -> None:
+        run, standings = self._run, self._standings
+        write_csv(run.path / "trials.csv", trial_columns(standings.leaderboard))
+        if winner := standings.winner:
+            write_recipe(run.path / "best.yaml", run.recipe.with_overrides(winner.values))
 
     def _propose(self, number: int) -> dict[str, Any]:
         # Seeded by the trial's number, so that a resumed search does not propose its first trials again.

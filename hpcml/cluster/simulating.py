@@ -1,8 +1,7 @@
 """Filling a store's shards."""
 
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 
 from hpcml import plugins
 from hpcml.cluster.lanes import WorkerError, call_on_ray
@@ -12,32 +11,26 @@ from hpcml.cluster.work import Stalls, Work
 from hpcml.errors import RunError
 from hpcml.runs.jobs import Part
 from hpcml.stores.simulation import Simulation
+from hpcml.stores.store import Store
 from hpcml.stores.writer import StoreWriter
 
 
-class _ShardMaker:
-    def __init__(self, store: Path, use_gpu: bool) -> None:
-        from hpcml.engine import hardware
+def _write_shards(part: Part, use_gpu: bool, shards: list[int]) -> None:
+    from hpcml.engine import hardware  # Here, so that a driver need not import torch.
 
-        self._writer, self._device = StoreWriter(store), hardware.device(use_gpu)
-        schema = self._writer.store.schema
-        kind = plugins.load("simulation", schema.kind)
-        self._simulation: Simulation = kind(kind.options_type.parse(schema.parameters))
-
-    def write(self, shard: int) -> None:
-        from hpcml.engine.hardware import repeatable
-
-        # One thread however many cores there are, since the bytes may not depend on that.
-        with repeatable(self._device, threads=1):
-            self._writer.write_shard(shard, partial(self._simulation.generate, device=str(self._device)))
+    writer, device = StoreWriter(part.job.record.target), hardware.device(use_gpu)
+    kind = plugins.load("simulation", writer.store.schema.kind)
+    simulation: Simulation = kind(kind.options_type.parse(writer.store.schema.parameters))
+    # One thread however many cores there are, since the bytes may not depend on that.
+    with hardware.repeatable(device, threads=1):
+        for shard in shards:
+            if not part.should_stop():
+                writer.write_shard(shard, partial(simulation.generate, device=str(device)))
 
 
-_kept_maker = cache(_ShardMaker)
-
-
-def _write_in_worker(part: Part, use_gpu: bool, shard: int) -> None:
+def _write_in_worker(part: Part, use_gpu: bool, shards: list[int]) -> None:
     with as_worker(part):
-        _kept_maker(part.job.record.target, use_gpu).write(shard)
+        _write_shards(part, use_gpu, shards)
 
 
 class Simulating(Work):
@@ -56,30 +49,32 @@ class Simulating(Work):
         return self._plan(resources).lanes > 1
 
     def run(self, resources: Resources, on_ray: bool) -> None:
-        plan = self._plan(resources)
+        plan, missing = self._plan(resources), self._missing()
         if on_ray:
+            shares = [missing[lane :: plan.lanes] for lane in range(plan.lanes)]
             with ThreadPoolExecutor(plan.lanes) as lanes:
-                list(lanes.map(partial(self._write_on_ray, plan), self._missing()))
+                list(lanes.map(partial(self._write_on_ray, plan), shares))
         else:
-            maker = _ShardMaker(self.job.target, bool(plan.gpus))
-            for shard in self._missing():
-                if not self.part.should_stop():
-                    maker.write(shard)
+            _write_shards(self.part, bool(plan.gpus), missing)
         self._writer.finish()
 
-    def _write_on_ray(self, plan: Plan, shard: int) -> None:
-        stalls = Stalls(0)
-        while not self.part.should_stop():
+    def _write_on_ray(self, plan: Plan, shards: list[int]) -> None:
+        def left() -> list[int]:
+            return sorted(set(shards) & set(self._missing()))
+
+        stalls = Stalls(len(shards))
+        while left() and not self.part.should_stop():
             try:
-                return call_on_ray(plan, _write_in_worker, self.part, bool(plan.gpus), shard)
+                call_on_ray(plan, _write_in_worker, self.part, bool(plan.gpus), left())
             except WorkerError as error:
-                if not stalls.should_retry(0):
-                    raise RunError(f"shard {shard}: {error}") from None
+                if not stalls.should_retry(len(left())):
+                    raise RunError(f"shard {left()[0]}: {error}") from None
                 self.part.count_restart()
-        return None
 
     def is_finished(self) -> bool:
-        return not self._missing()
+        """The part that writes the last shard must also seal the store."""
+        others_are_writing = self._writer.missing_shards() and not self._missing()
+        return bool(others_are_writing or Store(self.job.target).manifest)
 
     def saved_progress(self) -> int:
         return len(self._writer.store.schema.shards) - len(self._missing())

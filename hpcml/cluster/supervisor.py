@@ -70,8 +70,7 @@ def _run_in_child(part: Part, work: Work, orders: dict[str, Any]) -> None:
             return ray_settings.private_environment(folder, profile)
         return dict(os.environ) | ray_settings.FOR_ANY_CLUSTER
 
-    # Under Slurm, a save that takes too long must not cost us the chance to requeue.
-    patience = 0.75 * profile.warning_seconds if profile.launcher == "slurm" else math.inf
+    patience = 0.75 * profile.warning_seconds  # A save that hangs must not cost the chance to requeue.
     stalls = Stalls(work.saved_progress())
     while not part.should_stop():
         with Child("hpcml.cluster.driver", part, orders, environment) as driver:

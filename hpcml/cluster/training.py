@@ -3,15 +3,13 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
 
-from hpcml.cluster.lanes import make_pack, train_on_ray
+from hpcml.cluster.lanes import make_pack, saved_steps, train_on_ray
 from hpcml.cluster.plan import Plan, Resources
 from hpcml.cluster.work import Work
 from hpcml.errors import RunError
-from hpcml.runs.folder import MemberFolder, Run, write_recipe
+from hpcml.runs.folder import MemberFolder, Run
 from hpcml.runs.jobs import JobRecord, Part
 from hpcml.runs.records import RunRecord
-from hpcml.runs.status import saved_progress
-from hpcml.runs.tables import trial_columns, write_csv
 
 
 def first_plan(job: JobRecord, run: RunRecord, resources: Resources) -> Plan:
@@ -48,8 +46,8 @@ class Training(Work):
             tune(self.part, run, first_plan(self.job, run.record, resources))
         if self.part.should_stop():
             return
-        if run.record.sweep:
-            self._write_results()
+        if not run.final_members():
+            raise RunError(f"no trial finished; the last one failed with {run.trials()[-1].error}")
         self._train(self._plan(resources), on_ray)
 
     def _pin_store(self) -> None:
@@ -60,14 +58,6 @@ class Training(Work):
         store.verify()
         self._run.record.data_checksum = store.checksum
         self._run.save()
-
-    def _write_results(self) -> None:
-        write_csv(self._run.path / "trials.csv", trial_columns(self._run.leaderboard()))
-        winner = self._run.winner()
-        if winner is None:
-            causes = [trial.error for trial in self._run.trials() if trial.error]
-            raise RunError(f"no trial finished; the last to fail: {causes[-1]}")
-        write_recipe(self._run.path / "best.yaml", self._run.recipe.with_overrides(winner.values))
 
     def _train(self, plan: Plan, on_ray: bool) -> None:
         members, epochs = self._unfinished(), self._run.recipe.epochs
@@ -91,4 +81,6 @@ class Training(Work):
         return self._run.is_finished() if self.part.share is None else not self._unfinished()
 
     def saved_progress(self) -> int:
-        return saved_progress(self._run)
+        run, share = self._run.snapshot(), self.part.share
+        members = [member for member in run.all_members() if share is None or member.name in share]
+        return saved_steps(members) + sum(trial.state != "running" for trial in run.standings().trials)

@@ -18,7 +18,7 @@ from hpcml.cluster.plan import Plan
 from hpcml.cluster.process import as_worker
 from hpcml.cluster.search import Search
 from hpcml.cluster.work import Stalls
-from hpcml.errors import StorageError
+from hpcml.errors import JobError
 from hpcml.runs.folder import MemberFolder, Run
 from hpcml.runs.jobs import Part
 from hpcml.runs.records import Trial
@@ -51,8 +51,8 @@ def tune(part: Part, run: Run, plan: Plan) -> None:
                 checkpoint_config=ray_tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         ).fit()
-        if searcher.storage_error:
-            raise StorageError(searcher.storage_error)
+        if searcher.job_error:
+            raise JobError(searcher.job_error)
 
 
 class _Order:
@@ -77,8 +77,8 @@ class _Trainable(ray_tune.Trainable):
         try:
             with as_worker(order.part):
                 train(order.part, order.plan, order.members, epoch)
-        except StorageError as error:
-            return {"epoch": epoch, "storage_error": str(error)}
+        except JobError as error:
+            return {"epoch": epoch, "job_error": str(error)}
         return {"epoch": epoch}
 
 
@@ -89,7 +89,7 @@ class _Searcher(Searcher):
         self._search = Search(run)
         self._running: dict[str, Trial] = {}
         self._stalls: dict[int, Stalls] = {}
-        self.storage_error: str | None = None
+        self.job_error: str | None = None
 
     def suggest(self, trial_id: str) -> Any:
         trial = None if self._part.should_stop() else self._search.next_trial()
@@ -101,8 +101,8 @@ class _Searcher(Searcher):
         return {"order": _Order(self._part, self._plan, members, self._search.rungs_left(trial))}
 
     def goes_on(self, trial_id: str, result: dict[str, Any]) -> bool:
-        if "storage_error" in result:
-            self.storage_error = result["storage_error"]
+        if "job_error" in result:
+            self.job_error = result["job_error"]
             self._part.stop_file.touch()
         if self._part.should_stop():
             return False
@@ -129,7 +129,8 @@ class _Searcher(Searcher):
             self._part.count_restart()
             self._search.waiting.append(trial)
         else:
-            self._search.fail(trial, "its process died again and again, perhaps killed for lack of memory")
+            causes = filter(None, (member.record().error for member in self._run.members(trial)))
+            self._search.fail(trial, next(causes, "its process kept dying, perhaps for lack of memory"))
 
 
 class _Pruner(FIFOScheduler):

@@ -1,14 +1,12 @@
 """Proving that a profile works, before a long job depends on it."""
 
-from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
 from hpcml.cluster import launch
-from hpcml.commands.launching import On, conclude
-from hpcml.errors import RunError
+from hpcml.commands.launching import On, launch_once
+from hpcml.errors import InputError, RunError
 from hpcml.files import read_json
-from hpcml.lease import Lease
 from hpcml.runs.folder import DEFAULT_ROOT
 from hpcml.runs.jobs import JobRecord, store_jobs
 from hpcml.runs.profile import Profile, minutes
@@ -33,16 +31,13 @@ def check(on: On = None) -> list[Finding]:
     record = JobRecord(kind="check", target=(DEFAULT_ROOT / "check").resolve(), profile=profile)
     launch.check_launch(record, None)
     jobs = store_jobs(record.target)
-    with ExitStack() as running:
-        with Lease(jobs.path):
-            job = launch.start(jobs, record, None, running)
-        try:
-            conclude(job, ours=True, wait=True, fraction_done=lambda: 0)
-        except RunError as error:
-            return [Finding("job", False, f"{error}. For its log: hpcml logs {DEFAULT_ROOT / 'check'}")]
-        except KeyboardInterrupt:
-            launch.cancel(job)
-            raise
+    if live := jobs.live():
+        raise InputError(f"{live.label} is another check: wait for it, or cancel {DEFAULT_ROOT / 'check'}")
+    try:
+        launch_once(jobs, lambda _: record, lambda: 0, after=None, wait=True)
+    except RunError as error:
+        return [Finding("job", False, f"{error}. For its log: hpcml logs {DEFAULT_ROOT / 'check'}")]
+    job = jobs.all()[-1]
     part = job.parts[0].path
     workers = [read_json(path) for path in sorted(part.glob("workers/*.json"))]
     return [Finding("job", True, f"{job.label} ran"), *_findings(workers, read_json(part / "expected.json"))]

@@ -58,6 +58,11 @@ def clean(run: StrPath) -> int:
     """Drop a finished run's checkpoints, after which it trains no further. Returns the bytes freed."""
     opened = Run(run)
     with Lease(opened.jobs.path):
-        if Run(run).jobs.live() or not opened.is_finished():
+        left = opened.unfinished_members()
+        if (
+            opened.jobs.live()
+            or not opened.is_searched()
+            or any(one.record().state != "failed" for one in left)
+        ):
             raise InputError(f"{opened.path} is not finished, and needs its checkpoints to go on")
-        return sum(member.drop_checkpoints() for member in opened.all_members())
+        return sum(member.drop_checkpoints() for member in opened.all_members() if member not in left)

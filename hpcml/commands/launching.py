@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -11,7 +11,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from hpcml.cluster import launch
-from hpcml.runs.jobs import Job
+from hpcml.lease import Lease
+from hpcml.runs.jobs import Job, JobRecord, Jobs
 from hpcml.runs.profile import Profile
 
 On = str | Path | Profile | None
@@ -35,14 +36,27 @@ class Outcome:
         return str(self.path)
 
 
-def conclude(job: Job, ours: bool, wait: bool, fraction_done: Callable[[], float]) -> Outcome:
-    """Do the work of our own local job. Wait for any other job only if asked to."""
-    path = job.record.target
-    if not wait and (job.on_slurm or not ours):
-        return Outcome(path, "submitted" if ours else "already running", job.record.id)
-    with _progress_bar(path.name, fraction_done):
-        launch.finish(job, ours)
-    return Outcome(path, "finished", job.record.id)
+def launch_once(
+    jobs: Jobs,
+    prepare: Callable[[Job | None], JobRecord],
+    fraction_done: Callable[[], float],
+    after: str | None,
+    wait: bool,
+) -> Outcome:
+    """Start a job unless one is live. Do the work of our own local job; wait for any other only if asked to.
+
+    `prepare` gets the live job, if any, while no other command can start one.
+    """
+    with ExitStack() as running:
+        with Lease(jobs.path):
+            live = jobs.live()
+            record = prepare(live)
+            job = live or launch.start(jobs, record, after, running)
+        if not wait and (live or job.on_slurm):
+            return Outcome(record.target, "already running" if live else "submitted", job.record.id)
+        with _progress_bar(record.target.name, fraction_done):
+            launch.finish(job, ours=not live)
+    return Outcome(record.target, "finished", job.record.id)
 
 
 def preview(resources: str, script: str | None) -> str:

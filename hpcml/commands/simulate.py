@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,11 +9,11 @@ from typing import Any
 from hpcml import plugins
 from hpcml.cluster import launch
 from hpcml.cluster.plan import Plan, Resources
-from hpcml.commands.launching import On, Outcome, conclude, preview
+from hpcml.commands.launching import On, Outcome, launch_once, preview
+from hpcml.errors import RunError
 from hpcml.files import StrPath
-from hpcml.lease import Lease
 from hpcml.runs import yamlio
-from hpcml.runs.jobs import JobRecord, store_jobs
+from hpcml.runs.jobs import Job, JobRecord, store_jobs
 from hpcml.runs.profile import Profile
 from hpcml.stores.schema import SPLITS, Schema
 from hpcml.stores.store import Store
@@ -47,14 +46,23 @@ def simulate(
         return Outcome(path, "dry run", preview=text)
 
     writer = StoreWriter.create(path, schema, simulation.splits())
-    if writer.store.manifest is not None:
+    if writer.store.manifest and not writer.store.bad_files():
         return Outcome(path, "skipped")
-    with ExitStack() as running:
-        with Lease(jobs.path):
-            live = jobs.live()
+
+    def prepare(live: Job | None) -> JobRecord:
+        if not live:
+            writer.discard_damage(simulation.splits())
             record.shares = launch.array_shares(record, plan, list(map(str, writer.missing_shards())))
-            job = live or launch.start(jobs, record, after, running)
-        outcome = conclude(job, not live, wait, lambda: 1 - len(writer.missing_shards()) / len(schema.shards))
+        return record
+
+    try:
+        outcome = launch_once(
+            jobs, prepare, lambda: 1 - len(writer.missing_shards()) / len(schema.shards), after, wait
+        )
+    except RunError:
+        if Store(path).manifest is None:
+            raise
+        return Outcome(path, "finished")  # We waited for another command, which then tidied its job away.
     if outcome.action == "finished" and not any(job.on_slurm for job in jobs.all()):
         shutil.rmtree(
             jobs.path, ignore_errors=True

@@ -1,7 +1,6 @@
 """Starting, continuing and extending runs."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -9,16 +8,15 @@ from typing import Any, Literal
 from hpcml.cluster import launch
 from hpcml.cluster.plan import Resources
 from hpcml.cluster.training import first_plan
-from hpcml.commands.launching import On, Outcome, conclude, preview
+from hpcml.commands.launching import On, Outcome, launch_once, preview
 from hpcml.engine.assembly import Assembly
 from hpcml.engine.task import Task
 from hpcml.errors import InputError
 from hpcml.files import StrPath
-from hpcml.lease import Lease
 from hpcml.runs import code, yamlio
-from hpcml.runs.folder import FORMAT_VERSION, Run
+from hpcml.runs.folder import FORMAT_VERSION, Run, write_recipe
 from hpcml.runs.identity import Request, code_digests
-from hpcml.runs.jobs import JobRecord, Jobs
+from hpcml.runs.jobs import Job, JobRecord, Jobs
 from hpcml.runs.profile import Profile
 from hpcml.runs.provenance import provenance
 from hpcml.runs.records import Counts, RunRecord
@@ -138,7 +136,12 @@ def _check_space(request: Request, sweep: Sweep) -> None:
             values.append(values[0] + (values[1] - values[0]) / 2**0.5)
         for value in values:
             try:
-                Assembly(request.recipe.with_overrides({key: value})).task(request.store.schema)
+                assembly = Assembly(request.recipe.with_overrides({key: value}))
+                task = assembly.task(request.store.schema)
+                if key.startswith("model."):
+                    assembly.model(task)
+                if strangers := code.user_files(assembly.recipe).keys() - request.record.code.keys():
+                    raise InputError(f"{min(strangers)} must be imported by a file that the recipe names")
             except InputError as error:
                 raise InputError(f"in the search space: {error}") from None
 
@@ -154,19 +157,17 @@ class _Launch:
     def run(self, request: Request, task: Task, folder: StrPath | None) -> Outcome:
         path = Path(folder or request.default_path()).expanduser().resolve()
         request.check(path)
-        if (
-            Run.exists(path)
-            and not request.changes(Run(path))
-            and Run(path).is_finished()
-            and not self.dry_run
-        ):
+        if not self.dry_run and request.is_met_by(path):
+            if Run(path).recipe.data != request.recipe.data:  # The store has moved.
+                write_recipe(path / "recipe.yaml", request.recipe)
             return Outcome(path, "skipped")
         job = JobRecord.parse(
             {"kind": "train", "target": path, "profile": self.profile, "workers": self.workers}
             | {"max_threads": task.max_threads, "members_per_gpu": task.members_per_gpu}
         )
-        if self.workers > request.recipe.batch_size:
-            raise InputError(f"{self.workers} workers cannot share batch_size={request.recipe.batch_size}")
+        searched = request.record.sweep and request.record.sweep.space.get("batch_size")
+        if self.workers > (smallest := min(searched.values) if searched else request.recipe.batch_size):
+            raise InputError(f"{self.workers} workers cannot share batch_size={smallest}")
         launch.check_launch(job, self.after, request.store.path)
         if self.after is None or request.store.manifest is not None:
             request.store.verify()
@@ -185,19 +186,19 @@ class _Launch:
             text = f"# Run: {str(path)!r}\n{recipe}\n{preview(work, launch.describe(jobs, job, self.after))}"
             return Outcome(path, "dry run", preview=text)
 
-        with ExitStack() as running:
-            with Lease(jobs.path):
-                live = jobs.live()
-                if live and request.changes(Run(path)):
-                    raise InputError(
-                        f"{live.label} is at work on {path}: wait for it or cancel it, then ask for more"
-                    )
-                run = Run(path) if live else request.apply(path)
-                if not live:
-                    share_out([member.name for member in run.unfinished_members()])
-                    # Past the jobs that exist lie only those that Slurm refused.
-                    entry = {"folder": f"jobs/{jobs.next_path().name}", **provenance()}
-                    run.record.jobs[len(jobs.all()) :] = [entry]
-                    run.save()
-                started = live or launch.start(jobs, job, self.after, running)
-            return conclude(started, not live, self.wait, lambda: progress(run))
+        def prepare(live: Job | None) -> JobRecord:
+            if live and request.changes(Run(path)):
+                raise InputError(
+                    f"{live.label} is at work on {path}: wait for it or cancel it, then ask for more"
+                )
+            if not live:
+                run = request.apply(path)
+                share_out([member.name for member in run.unfinished_members()])
+                # Past the jobs that exist lie only those that Slurm refused.
+                run.record.jobs[len(jobs.all()) :] = [
+                    {"folder": f"jobs/{jobs.next_path().name}", **provenance()}
+                ]
+                run.save()
+            return job
+
+        return launch_once(jobs, prepare, lambda: progress(Run(path).snapshot()), self.after, self.wait)

@@ -60,6 +60,7 @@ class Ensemble:
             self.models[member.name] = model.to(self.device).eval()
 
     @torch.no_grad()
+    @hardware.true_float32()
     def predict(self, observed: ArrayLike) -> Prediction:
         """From observations along the first axis, in the units that users hold them in."""
         values = np.array(observed, dtype=np.float32, order="C", ndmin=1)

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from hpcml.engine.data import Examples, concatenate
 from hpcml.engine.ensemble import Ensemble
+from hpcml.engine.hardware import true_float32
 from hpcml.engine.task import Batch
 from hpcml.stores.store import Store
 
@@ -27,6 +28,7 @@ class Evaluation:
 
 
 @torch.no_grad()
+@true_float32()
 def evaluate(ensemble: Ensemble, store: Store, split: str) -> tuple[Evaluation, Tensor, Batch]:
     """Also returns the mean prediction and the examples that it is for, on the CPU."""
     task = ensemble.task

@@ -4,7 +4,8 @@ import ctypes
 import os
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 
 import torch
 
@@ -27,6 +28,23 @@ def device(use_gpu: bool) -> torch.device:
 def synchronise(device: torch.device) -> None:
     if device.type == "cuda":
         torch.cuda.synchronize(device)
+
+
+def on_stream(device: torch.device, slot: int) -> AbstractContextManager[object]:
+    """The same few streams serve member after member, since torch caches memory for each."""
+    return torch.cuda.stream(_stream(device, slot)) if device.type == "cuda" else nullcontext()
+
+
+@cache
+def _stream(device: torch.device, slot: int) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)
+
+
+@contextmanager
+def true_float32() -> Iterator[None]:
+    """cuDNN would otherwise round convolutions to TF32, and pick its algorithms by timing them."""
+    with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False):
+        yield
 
 
 def keep_freed_memory() -> None:
@@ -57,8 +75,10 @@ def _deterministic_cuda() -> Iterator[None]:
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     before = torch.get_deterministic_debug_mode()
     torch.set_deterministic_debug_mode("warn")
+    # That mode also fills each new tensor with NaN, a kernel launch that we can do without.
+    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     try:
-        with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False):
+        with true_float32():
             yield
     finally:
         torch.set_deterministic_debug_mode(before)

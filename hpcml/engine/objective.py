@@ -1,6 +1,7 @@
 """A model with its task's loss, and the shortcuts that speed it up."""
 
 from collections.abc import Collection
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +14,30 @@ CHANNELS_LAST = "channels_last"
 BFLOAT16 = "bfloat16"
 
 
+@dataclass
+class _Masks:
+    """Shared by a model's dropout layers. It has draws only during a forward pass."""
+
+    draws: Draws | None = None
+    drawn: int = 0
+
+
+class _KeyedDropout(nn.Dropout):
+    """Dropout whose mask follows the example, whichever worker it falls to."""
+
+    masks: _Masks
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not self.training or self.p == 0:
+            return input
+        draws = self.masks.draws
+        if draws is None or len(input) != len(draws.keys):
+            raise RuntimeError("keyed dropout needs examples along the first axis, and no recomputation")
+        self.masks.drawn += 1
+        bits = draws.bits(f"dropout {self.masks.drawn}", *input.shape[1:])
+        return input * (bits >= int(self.p * 2**32) - 2**31) / (1 - self.p)
+
+
 class Objective(nn.Module):
     """A module, so that DDP sees the whole loss as one forward pass whatever methods the task calls."""
 
@@ -20,9 +45,8 @@ class Objective(nn.Module):
         super().__init__()
         self.task, self.model = task, model
         self.shortcuts: list[str] = []
-        self._dropouts = [module for module in model.modules() if type(module) is nn.Dropout]
-        self._draws: Draws | None = None
-        self._masks_drawn = 0
+        self.dropouts = [module for module in model.modules() if type(module) is nn.Dropout]
+        self._masks = _Masks()
 
     def use(self, shortcuts: Collection[str]) -> None:
         if (CHANNELS_LAST in shortcuts) != (CHANNELS_LAST in self.shortcuts):
@@ -30,10 +54,9 @@ class Objective(nn.Module):
             for parameter in self.model.parameters():
                 if parameter.dim() == 4:
                     parameter.data = parameter.data.clone(memory_format=layout)
-        for module in self._dropouts:
-            vars(module).pop("forward", None)
-            if KEYED_DROPOUT in shortcuts:
-                vars(module)["forward"] = lambda x, module=module: self._drop(module, x)
+        for module in self.dropouts:
+            module.__class__ = _KeyedDropout if KEYED_DROPOUT in shortcuts else nn.Dropout
+            vars(module)["masks"] = self._masks
         self.shortcuts = list(shortcuts)
 
     def autocast(self, device: torch.device) -> torch.autocast:
@@ -41,24 +64,14 @@ class Objective(nn.Module):
 
     def forward(self, batch: Batch, draws: Draws) -> Tensor:
         """The loss of each example."""
-        self._draws, self._masks_drawn = draws, 0
+        self._masks.draws, self._masks.drawn = draws, 0
         try:
             with self.autocast(draws.keys.device):
                 losses = self.task.loss(self.model, batch)
         finally:
-            self._draws = None
+            self._masks.draws = None
         if losses.shape != draws.keys.shape:
             raise ValueError(
                 f"Task.loss must give one value for each example, not the shape {[*losses.shape]}"
             )
         return losses.float()
-
-    def _drop(self, module: nn.Dropout, x: Tensor) -> Tensor:
-        """Dropout whose mask follows the example, whichever worker it falls to."""
-        if not module.training or module.p == 0:
-            return x
-        if self._draws is None or len(x) != len(self._draws.keys):
-            raise RuntimeError("keyed dropout needs examples along the first axis, and no recomputation")
-        self._masks_drawn += 1
-        bits = self._draws.bits(f"dropout {self._masks_drawn}", *x.shape[1:])
-        return x * (bits >= int(module.p * 2**32) - 2**31) / (1 - module.p)

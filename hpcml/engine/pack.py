@@ -3,26 +3,27 @@
 import logging
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, closing, nullcontext
+from contextlib import ExitStack, closing
 
 import torch
 
 from hpcml.engine.assembly import Assembly
 from hpcml.engine.data import Examples
-from hpcml.engine.hardware import repeatable, synchronise, usable_cpus
+from hpcml.engine.hardware import on_stream, repeatable, synchronise, usable_cpus
 from hpcml.engine.journal import Journal
 from hpcml.engine.member import Member
 from hpcml.engine.team import Team
-from hpcml.errors import InputError, RunError, StorageError, one_line
+from hpcml.errors import InputError, JobError, RunError, one_line
 from hpcml.files import full_disk_named
 from hpcml.lease import Lease
 from hpcml.runs.folder import MemberFolder, Run
+from hpcml.runs.identity import store_of
 from hpcml.runs.records import Layout
-from hpcml.stores.store import Store
 
 _POLL_SECONDS = 0.25
 """Between looks at the stop flag, which may be a file on a shared file system."""
 _REPORT_SECONDS = 2.0
+_SPLITS = ("train", "validation")
 
 logger = logging.getLogger(__name__)
 
@@ -49,10 +50,8 @@ class Pack:
         team, crowded_out = self._team, []
         with repeatable(team.device, self._threads), ExitStack() as stack:
             turns = []
-            for folder in folders:
-                stream = (
-                    torch.cuda.stream(torch.cuda.Stream()) if team.device.type == "cuda" else nullcontext()
-                )
+            for slot, folder in enumerate(folders):
+                stream = on_stream(team.device, slot)
                 turns.append(
                     (folder, stream, stack.enter_context(closing(self._train_one(folder, until_epoch))))
                 )
@@ -66,6 +65,8 @@ class Pack:
                         turns.remove(turn)
                         if isinstance(end.value, torch.OutOfMemoryError):
                             crowded_out.append(folder)
+        if team.device.type == "cuda":
+            torch.cuda.empty_cache()  # Other processes may share the GPU.
         return crowded_out
 
     def _train_one(self, folder: MemberFolder, until_epoch: int) -> Generator[None, None, Exception | None]:
@@ -82,14 +83,17 @@ class Pack:
             try:
                 with full_disk_named(folder.path):
                     yield from self._steps(folder, until_epoch, journal)
-            except StorageError:
+            except JobError:
                 raise
+            except OSError as error:
+                raise JobError(one_line(error)) from error
             except Exception as error:
                 expected = isinstance(error, InputError | RunError)
                 logger.error("%s: %s", folder.name, one_line(error), exc_info=not expected)
                 # In a team, an unexpected error may be only the sign that another worker was killed.
                 if journal and (expected or team.size == 1):
                     journal.fail(one_line(error))
+                synchronise(team.device)  # Raises if the error has left CUDA unusable in this process.
                 if team.size > 1:  # The other workers may be waiting for this one: the team is spent.
                     raise
                 return error.with_traceback(None)
@@ -130,14 +134,15 @@ class Pack:
         return before if before and same_kind and before.threads <= usable_cpus() else offered
 
     def _examples(self, assembly: Assembly) -> tuple[Examples, Examples]:
-        """Training and validation. The test split is never read here."""
+        """The test split is never read here."""
         if self._data is None or self._data[0] != assembly.recipe.task:
             self._data = None
-            store = Store(self._run.recipe.data)
-            task, device = assembly.task(store.schema), self._team.device
-            training, validation = (
-                Examples.load(task, store, name, device) for name in ("train", "validation")
-            )
+            task, device = assembly.task(self._run.record.data_schema), self._team.device
+            try:
+                store = store_of(self._run)  # It may have been replaced while the job was queued.
+                training, validation = (Examples.load(task, store, name, device) for name in _SPLITS)
+            except InputError as error:
+                raise JobError(str(error)) from None
             synchronise(device)  # Other members' streams will read it.
             self._data = assembly.recipe.task, training, validation
         return self._data[1:]

@@ -28,13 +28,15 @@ def choose(objective: Objective, batch: Batch, draws: Draws, allow_bfloat16: boo
     plain = _gradient(objective, [], batch, draws)  # If this raises, the fault is the model's.
     chosen: list[str] = []
     candidates = {
-        KEYED_DROPOUT: any(type(module) is torch.nn.Dropout and module.p for module in objective.modules()),
+        KEYED_DROPOUT: any(module.p for module in objective.dropouts),
         CHANNELS_LAST: any(parameter.dim() == 4 for parameter in objective.parameters()),
         BFLOAT16: allow_bfloat16,
     }
     for name in filter(candidates.get, candidates):
         try:
             gradient = _gradient(objective, [*chosen, name], batch, draws)
+        except torch.OutOfMemoryError:
+            raise  # That depends on the neighbours, and the verdict may not.
         except Exception:  # Such as `view` on a channels-last tensor: the plain step remains.
             continue
         if name == KEYED_DROPOUT:

@@ -33,7 +33,7 @@ def learning_curves(run: Run) -> Figure:
     """Of the final members, over those of a sweep's other trials in grey."""
     figure = Figure(figsize=(9, 3.2), layout="constrained")
     final = [member.history() for member in run.final_members()[:_MOST_CURVES]]
-    others = [run.members(trial)[0].history() for trial in run.leaderboard()[:_MOST_CURVES]]
+    others = [run.members(trial)[0].history() for trial in run.standings().leaderboard[:_MOST_CURVES]]
     labels = {"loss": "training loss", "score": f"validation {run.record.score_name}"}
     for axes, (key, label) in zip(figure.subplots(1, 2), labels.items(), strict=True):
         for histories, colour in ((others, "0.75"), (final, "C0")):
@@ -66,7 +66,7 @@ def ensemble_size(evaluation: Evaluation) -> Figure:
 
 def sweep_figures(run: Run) -> dict[str, Figure]:
     assert run.record.sweep
-    space, trials = run.record.sweep.space, [trial for trial in run.leaderboard() if trial.scores]
+    space, trials = run.record.sweep.space, [trial for trial in run.standings().leaderboard if trial.scores]
     if not trials:
         return {}
     figures = {"Score against each setting": _scores(space, trials, run.record.score_name)}

@@ -65,4 +65,4 @@ def render(runs: list[Run]) -> str:
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
     )
     templates.filters["cell"] = cell_text
-    return templates.get_template("page.html").render(sections=[_Section.of(run) for run in runs])
+    return templates.get_template("page.html").render(sections=[_Section.of(run.snapshot()) for run in runs])

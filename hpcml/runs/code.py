@@ -30,7 +30,7 @@ def portable(reference: str) -> str:
 
 
 def user_files(recipe: Recipe) -> dict[str, Path]:
-    """The files that a recipe names and the neighbours that they import, by file name."""
+    """The files that a recipe names and the modules and packages beside them that they import."""
     found: dict[str, Path] = {}
     for section in SECTIONS:
         if file := source_file(getattr(recipe, section)["class"]):
@@ -38,21 +38,25 @@ def user_files(recipe: Recipe) -> dict[str, Path]:
     return found
 
 
-def _collect(file: Path, found: dict[str, Path]) -> None:
-    if file.name in found:
-        if found[file.name] != file:
-            raise InputError(f"{file} and {found[file.name]} share a name: rename one")
+def _collect(file: Path, found: dict[str, Path], root: Path | None = None) -> None:
+    root = root or file.parent
+    name = file.relative_to(root).as_posix()
+    if name in found:
+        if found[name] != file:
+            raise InputError(f"{file} and {found[name]} share a name: rename one")
         return
     try:
         tree = ast.parse(file.read_bytes(), file)
     except (OSError, SyntaxError) as error:
         raise InputError(f"cannot load {file}: {one_line(error)}") from None
-    found[file.name] = file
-    modules = [node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
+    found[name] = file
+    modules = [
+        node.module or "" for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and not node.level
+    ]
     modules += [alias.name for node in ast.walk(tree) if isinstance(node, ast.Import) for alias in node.names]
-    for neighbour in (file.with_name(f"{module}.py") for module in modules):
-        if neighbour.is_file():
-            _collect(neighbour, found)
+    for top in sorted({module.partition(".")[0] for module in modules} - {"hpcml"}):
+        for neighbour in sorted([*root.glob(f"{top}.py"), *root.glob(f"{top}/**/*.py")]):
+            _collect(neighbour, found, root)
 
 
 def load(reference: str, copies: Path | None) -> Any:
@@ -63,7 +67,10 @@ def load(reference: str, copies: Path | None) -> Any:
             file = copies / file.name if copies else file.absolute()
             files: dict[str, Path] = {}
             _collect(file, files)
-            module = _import_file(file, json_digest([file_digest(path) for path in files.values()]))
+            neighbours = frozenset(Path(name).parts[0].removesuffix(".py") for name in files)
+            module = _import_file(
+                file, json_digest([file_digest(path) for path in files.values()]), neighbours
+            )
         else:
             module = importlib.import_module(location)
     except InputError:
@@ -76,7 +83,7 @@ def load(reference: str, copies: Path | None) -> Any:
 
 
 @cache
-def _import_file(file: Path, version: str) -> ModuleType:
+def _import_file(file: Path, version: str, neighbours: frozenset[str]) -> ModuleType:
     """Under a name of its own, so that two runs with different versions of a file can be open at once."""
     spec = importlib.util.spec_from_file_location(f"{file.stem}_{version}", file)
     assert spec and spec.loader
@@ -92,6 +99,6 @@ def _import_file(file: Path, version: str) -> ModuleType:
         sys.dont_write_bytecode = cached_bytecode
         sys.path.remove(str(file.parent))
         for name in set(sys.modules) - known:
-            if getattr(sys.modules[name], "__file__", None) == str(file.with_name(f"{name}.py")):
+            if name.partition(".")[0] in neighbours:
                 del sys.modules[name]
     return module

@@ -1,5 +1,6 @@
 """The run folder, which is the truth about a run."""
 
+import copy
 import json
 import shutil
 from collections.abc import Mapping
@@ -16,6 +17,7 @@ from hpcml.runs import yamlio
 from hpcml.runs.jobs import Jobs
 from hpcml.runs.recipe import Recipe
 from hpcml.runs.records import MemberRecord, RunRecord, State, Trial
+from hpcml.runs.standings import Standings
 
 FORMAT_VERSION = 1
 DEFAULT_ROOT = Path("runs")
@@ -94,6 +96,7 @@ class Run:
         self.record = RunRecord.model_validate(values)
         self.jobs = Jobs(self.path / "jobs")
         self.code = self.path / "code"
+        self._standings: Standings | None = None
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -129,7 +132,7 @@ class Run:
         return self.members(winner, max(counts.seeds, counts.ensemble)) if winner else []
 
     def all_members(self) -> list[MemberFolder]:
-        searched = [member for trial in self.trials() for member in self.members(trial)]
+        searched = [member for trial in self.standings().trials for member in self.members(trial)]
         return list({member.name: member for member in searched + self.final_members()}.values())
 
     def unfinished_members(self) -> list[MemberFolder]:
@@ -139,27 +142,27 @@ class Run:
         trials = map(Trial.read, (self.path / "trials").glob("*.json"))
         return sorted(trials, key=lambda trial: trial.number)
 
-    def leaderboard(self) -> list[Trial]:
-        """Those that went furthest first, and among them the best."""
-        return sorted(
-            self.trials(), key=lambda trial: (trial.state == "failed", -trial.epoch, trial.score or 0)
-        )
+    def standings(self) -> Standings:
+        return self._standings or Standings(self.trials(), self.record.counts)
+
+    def snapshot(self) -> "Run":
+        """A copy that reads the trials once, for asking many questions of a large sweep."""
+        run = copy.copy(self)
+        run._standings = self.standings()
+        return run
 
     def save_trial(self, trial: Trial) -> None:
         trial.write(self.path / "trials" / f"{trial.number:04d}.json")
 
-    def is_open(self, trial: Trial) -> bool:
-        """Whether it has training left: it was cut short, or the sweep has since been given more seeds."""
-        return trial.state == "running" or (trial.state == "done" and trial.seeds < self.record.counts.seeds)
+    def clear_trial(self, trial: Trial) -> None:
+        for member in self.members(trial):
+            shutil.rmtree(member.path, ignore_errors=True)
 
     def winner(self) -> Trial | None:
-        finished = [trial for trial in self.trials() if trial.state == "done"]
-        return min(finished, key=lambda trial: (-trial.seeds, trial.score), default=None)
+        return self.standings().winner
 
     def is_searched(self) -> bool:
-        trials = self.trials()
-        spent = self.record.counts.spent(len(trials), max((trial.clock for trial in trials), default=0))
-        return self.record.sweep is None or (spent >= 1 and not any(map(self.is_open, trials)))
+        return self.record.sweep is None or self.standings().is_over
 
     def is_finished(self) -> bool:
         return self.is_searched() and bool(self.final_members()) and not self.unfinished_members()

@@ -12,7 +12,7 @@ from hpcml.options import difference
 from hpcml.runs import code
 from hpcml.runs.folder import DEFAULT_ROOT, Run, write_recipe
 from hpcml.runs.recipe import OUTSIDE_IDENTITY, SECTIONS, Recipe
-from hpcml.runs.records import Counts, RunRecord
+from hpcml.runs.records import Counts, RunRecord, Trial
 from hpcml.stores.store import Store
 
 
@@ -99,6 +99,9 @@ class Request:
         more = self._counts(run) != run.record.counts or self.recipe.epochs > run.recipe.epochs
         return more or self.record.code != run.record.code
 
+    def is_met_by(self, path: Path) -> bool:
+        return Run.exists(path) and not self.changes(Run(path)) and Run(path).snapshot().is_finished()
+
     def _counts(self, run: Run) -> Counts:
         """Seeds are never taken away, but a sweep's budget is the latest one given."""
         old, new = run.record.counts, self.record.counts
@@ -117,5 +120,15 @@ class Request:
         if self.accept_new_code or not Run.exists(path):
             record.code = copy_code(self.recipe, path / "code")
         write_recipe(path / "recipe.yaml", self.recipe)
+        if Run.exists(path) and (record.code != run.record.code or (run.is_searched() and not run.winner())):
+            _reopen_failed_trials(run)
         record.write(path / "run.json")
         return Run(path)
+
+
+def _reopen_failed_trials(run: Run) -> None:
+    """When the fault was not in their settings: the code has been fixed, or every one of them failed."""
+    for trial in run.trials():
+        if trial.state == "failed":
+            run.clear_trial(trial)
+            run.save_trial(Trial(number=trial.number, values=trial.values, clock=trial.clock))

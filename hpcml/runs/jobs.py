@@ -12,7 +12,7 @@ from hpcml.files import write_atomic
 from hpcml.lease import Lease
 from hpcml.runs.profile import Profile
 from hpcml.runs.records import Record, State
-from hpcml.runs.squeue import QueueEntry, squeue
+from hpcml.runs.squeue import NO_ANSWER, QueueEntry, squeue
 
 
 class JobRecord(Record):
@@ -109,8 +109,10 @@ class Job:
         return f"{'Slurm job' if self.on_slurm else 'process'} {self.record.id}"
 
     def queue(self) -> list[QueueEntry] | None:
-        """Its live entries in Slurm's queue, or None if Slurm cannot be asked."""
-        return squeue(self.record.name) if self.on_slurm else []
+        """Its live entries in Slurm's queue, or None on a machine without Slurm."""
+        queue = squeue(self.record.name) if self.on_slurm else []
+        concluded = all(part.record().state in ("done", "failed") for part in self.parts)
+        return [] if queue == [NO_ANSWER] and concluded else queue
 
     def has_heartbeat(self) -> bool:
         return any(Lease(part.path).is_held() for part in self.parts)

@@ -91,6 +91,8 @@ class Profile(Options):
         changed = self.model_dump(exclude_defaults=True).keys()
         if unused := sorted(changed - _KEYS.get(self.launcher, changed - {"address"})):
             raise ValueError(f"{unused[0]} has no meaning with launcher: {self.launcher}")
+        if self.address == "local":  # Ray would start a cluster, without the settings that keep it private.
+            raise ValueError("for this machine use launcher: local, not address: local")
         if self.array and self.nodes > 1:
             raise ValueError("each task of an array has one node: set array or nodes, not both")
         if self.gpu_type and not self.gpus_per_node:

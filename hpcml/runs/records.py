@@ -1,6 +1,5 @@
 """The JSON files of a run folder."""
 
-import math
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -34,10 +33,6 @@ class Counts(Record):
     trials: PositiveInt | None = None
     minutes: PositiveFloat | None = None
     """A sweep starts no trial once it has searched for this long."""
-
-    def spent(self, trials: float, seconds: float) -> float:
-        """The fraction of a sweep's budget that so many trials and seconds use up."""
-        return max(trials / (self.trials or math.inf), seconds / 60 / (self.minutes or math.inf))
 
 
 class RunRecord(Record):

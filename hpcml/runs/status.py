@@ -38,23 +38,18 @@ def progress(run: Run) -> float:
     trained = sum(1 if record.stopped_early else min(1, record.epoch / epochs) for record in records)
     if run.record.sweep is None:
         return trained / counts.seeds
-    trials = run.trials()
-    closed = sum(trial.epoch / epochs if run.is_open(trial) else 1 for trial in trials)
-    searched = min(1, counts.spent(closed, max((trial.clock for trial in trials), default=0)))
+    standings = run.standings()
+    closed = sum(trial.epoch / epochs if standings.is_open(trial) else 1 for trial in standings.trials)
+    searched = min(1, standings.budget_used(closed))
     # With a winner's ensemble to follow, the search counts as the first half.
     extra_seeds = counts.ensemble - counts.seeds
     return (searched + max(0, trained - counts.seeds) / extra_seeds) / 2 if extra_seeds > 0 else searched
 
 
-def saved_progress(run: Run) -> int:
-    """Grows whenever something new is saved."""
-    closed = sum(not run.is_open(trial) for trial in run.trials())
-    return closed + sum(member.record().saved_steps for member in run.all_members())
-
-
 def run_status(run: Run) -> RunStatus:
     job = run.jobs.last()
     state = job.state() if job else "interrupted"
+    run = run.snapshot()
     live = state in ("pending", "running")
     if not live and run.is_finished():
         state = "done"
@@ -82,7 +77,7 @@ def run_status(run: Run) -> RunStatus:
         waiting_for=queue[0].reason if queue and state == "pending" else None,
         error=job.error() if job and state == "failed" else next((p.error for p in parts if p.error), None),
         members=members,
-        trials=run.leaderboard(),
+        trials=run.standings().leaderboard,
     )
 
 

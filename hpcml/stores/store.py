@@ -48,8 +48,16 @@ class Store:
     def is_intact(self, file: str, digest: str) -> bool:
         return (self.path / file).is_file() and file_digest(self.path / file) == digest
 
+    def bad_files(self, files: Iterable[str] | None = None) -> list[str]:
+        """Those of `files`, or of all in the manifest, that are not as they were written."""
+        manifest = self.manifest or {}
+        names = list(manifest if files is None else files)
+        with ThreadPoolExecutor(4) as pool:
+            intact = pool.map(self.is_intact, names, [manifest[name] for name in names])
+        return [name for name, whole in zip(names, intact, strict=True) if not whole]
+
     def verify(self, files: Iterable[str] | None = None) -> None:
-        """Refuse the store if any of `files`, or of all its files, is not as it was written."""
+        """Refuse a store that is incomplete or has bad files."""
         if self.manifest is None:
             done = len(list(self.pending.glob("*.json")))
             raise InputError(
@@ -57,11 +65,7 @@ class Store:
                 "repeat the command that makes it, "
                 "or queue behind its job with --after"
             )
-        names = list(self.manifest if files is None else files)
-        with ThreadPoolExecutor(4) as pool:
-            intact = list(pool.map(self.is_intact, names, [self.manifest[name] for name in names]))
-        if not all(intact):
-            name = names[intact.index(False)]
+        for name in self.bad_files(files):
             problem = "damaged" if (self.path / name).exists() else "missing"
             raise InputError(
                 f"in the store {self.path}, {name} is {problem}: repeat the command that made it to mend it"

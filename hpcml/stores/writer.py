@@ -58,10 +58,9 @@ class StoreWriter:
         )
         if change or (change := difference(found.model_dump(), schema.model_dump())):
             raise InputError(f"{path} already holds another store ({change}): choose another path")
-        writer._discard_damage(splits)
         return writer
 
-    def _discard_damage(self, splits: Mapping[str, np.ndarray]) -> None:
+    def discard_damage(self, splits: Mapping[str, np.ndarray]) -> None:
         """Withdraw the receipts of shards that are no longer as they were written."""
         store = self.store
         if store.manifest is None:
@@ -69,17 +68,15 @@ class StoreWriter:
                 if not all(store.is_intact(*entry) for entry in read_json(self._receipt(shard)).items()):
                     self._receipt(shard).unlink()
             return
-        damaged = {file for file, digest in store.manifest.items() if not store.is_intact(file, digest)}
-        if not damaged:
-            return
+        damaged = set(store.bad_files())
         for shard in store.schema.shards:
             files = [store.shard_file(name, shard) for name in store.schema.arrays]
             if damaged.isdisjoint(files):
                 write_json(self._receipt(shard), {file: store.manifest[file] for file in files})
-        _write_header(store.path, store.schema, manifest=None)
         for name in (*store.schema.arrays, SPLIT_ARRAY):
             (store.path / name / "zarr.json").unlink(missing_ok=True)
         _lay_out(store.path, store.schema, splits)
+        _write_header(store.path, store.schema, manifest=None)
         self.store = Store(store.path)
 
     def _receipt(self, shard: int) -> Path:

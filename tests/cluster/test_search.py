@@ -8,6 +8,7 @@ import pytest
 import hpcml
 from hpcml.cluster.search import Search, rungs
 from hpcml.runs.folder import Run
+from hpcml.runs.recipe import Recipe
 from hpcml.runs.records import Counts, MemberRecord
 from hpcml.runs.space import Dimension, Sweep
 from tests.support import write_yaml
@@ -31,7 +32,7 @@ def play(run, search, score):
     """Take the next trial as far as it is allowed."""
     trial = search.next_trial()
     for member in run.members(trial):
-        member.write(MemberRecord(state="done"))
+        member.write(MemberRecord(state="done", epoch=9))
         member.metrics.write_text((json.dumps({"score": score(member.overrides)}) + "\n") * 9)
     assert not all(search.judge(trial, epoch) for epoch in search.rungs_left(trial))
     return trial
@@ -93,6 +94,29 @@ def test_grid_keys_are_visited_in_turn_while_the_rest_are_sampled(sweep_folder):
         == len({one["lr"] for one in values})
         == 6
     )
+
+
+def test_the_results_are_written_by_the_time_that_the_sweep_counts_as_finished(sweep_folder):
+    run = sweep_folder(trials=3)
+    search = Search(run)
+    trials = [play(run, search, lambda _, score=score: score) for score in (2, 1, 3)]
+    assert run.is_searched() and len((run.path / "trials.csv").read_text().splitlines()) == 4
+    assert Recipe.load(run.path / "best.yaml", {}).lr == trials[1].values["lr"]
+
+
+def test_a_trial_that_was_stopped_short_of_its_rung_is_not_scored(sweep_folder):
+    search = Search(sweep_folder())
+    trial = search.next_trial()
+    assert not search.judge(trial, 1)
+    assert search.next_trial() is trial and not trial.scores
+
+
+def test_a_deleted_trial_is_made_up_for(sweep_folder):
+    run = sweep_folder(trials=2)
+    for _ in range(2):
+        play(run, Search(run), distance)
+    (run.path / "trials/0000.json").unlink()
+    assert play(run, Search(run), distance).number == 2 and run.is_searched()
 
 
 def test_a_spent_time_budget_stays_spent(sweep_folder):

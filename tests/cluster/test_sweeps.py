@@ -7,7 +7,17 @@ import pytest
 import hpcml
 from hpcml.runs.folder import Run
 from hpcml.stores.simulation import SimulationOptions
-from tests.support import ToySimulation, cli, files, make_store, results, start_cli, wait_until, write_yaml
+from tests.support import (
+    TOY,
+    ToySimulation,
+    cli,
+    files,
+    make_store,
+    results,
+    start_cli,
+    wait_until,
+    write_yaml,
+)
 
 TWO_CPUS = hpcml.Profile(cpus_per_node=2, gpus_per_node=0)
 
@@ -100,9 +110,18 @@ def test_failed_trials_are_recorded_with_their_cause_and_the_sweep_goes_on(recip
     run = Run(hpcml.sweep(recipe, space=space, search="grid", on=TWO_CPUS))
     diverged, out_of_memory, killed, healthy = run.trials()
     assert (
-        "diverged" in diverged.error and "OutOfMemoryError" in out_of_memory.error and "died" in killed.error
+        "diverged" in diverged.error and "OutOfMemoryError" in out_of_memory.error and "dying" in killed.error
     )
     assert run.winner() == healthy and hpcml.status(run)[0].state == "done"
+
+
+def test_trials_that_a_bug_spoilt_run_again_once_it_is_fixed(recipe, space, tmp_path):
+    (tmp_path / "mine.py").write_text(TOY.read_text().replace("time.sleep(", "time.slep("))
+    with pytest.raises(hpcml.RunError, match=r"no trial finished.*slep"):
+        hpcml.sweep(recipe, {"task.class": "mine.py:Toy"}, space=space, trials=2, run="run", on=TWO_CPUS)
+    (tmp_path / "mine.py").write_text(TOY.read_text())
+    run = Run(hpcml.resume("run", update_code=True))
+    assert run.winner() and not any(trial.error for trial in run.trials())
 
 
 def test_asha_prunes_ddp_trials_without_deadlock(recipe, tmp_path):

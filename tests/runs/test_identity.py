@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import hpcml
+from hpcml.cluster.supervisor import supervise
 from hpcml.runs.folder import Run
 from hpcml.stores.simulation import SimulationOptions
-from tests.support import TOY, ToySimulation, files, make_store, results
+from tests.support import TOY, ToySimulation, cli, files, make_store, results
 
 ONE_CPU = hpcml.Profile(cpus_per_node=1)
 
@@ -104,6 +105,37 @@ def test_a_run_keeps_its_own_code_until_a_fix_is_accepted(recipe, tmp_path):
         hpcml.resume("run")
     assert hpcml.resume("run", update_code=True).action == "finished"
     assert hpcml.train(recipe, mine, run="run").action == "skipped"
+
+
+def test_a_package_beside_the_users_file_goes_with_the_run(recipe, tmp_path):
+    (tmp_path / "lab").mkdir()
+    shutil.copy(TOY, tmp_path / "lab/toy.py")
+    (tmp_path / "lab/__init__.py").write_text("from .toy import Toy\n")
+    (tmp_path / "mine.py").write_text("from lab import Toy\n")
+    run = hpcml.train(recipe, {"task.class": "mine.py:Toy"})
+    shutil.rmtree(tmp_path / "lab")
+    assert cli("evaluate", run.path).stdout.startswith("44 examples")
+
+
+def test_a_store_that_is_replaced_after_the_launch_stops_the_job_and_blames_no_member(
+    recipe, store, monkeypatch
+):
+    def replace_then_supervise(part):
+        shutil.rmtree(store)
+        make_store(store, ToySimulation(SimulationOptions(seed=1)))
+        return supervise(part)
+
+    monkeypatch.setattr("hpcml.cluster.launch.supervise", replace_then_supervise)
+    with pytest.raises(hpcml.RunError, match="is not the store of"):
+        hpcml.train(recipe, run="run")
+    assert hpcml.status("run")[0].members[0].state == "pending"
+
+
+def test_a_finished_run_can_be_told_where_its_store_went(recipe, store, tmp_path):
+    run = hpcml.train(recipe)
+    before = hpcml.evaluate(run)
+    assert hpcml.resume(run, data=store.rename(tmp_path / "moved")).action == "skipped"
+    assert hpcml.evaluate(run) == before
 
 
 def test_a_moved_run_predicts_without_its_store(recipe, store, tmp_path):

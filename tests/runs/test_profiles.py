@@ -39,6 +39,7 @@ def test_times_mean_what_they_do_to_slurm(time, expected):
         ({"time": "2h"}, "duration"),
         ({"time": 1}, "longer than warning_seconds"),
         ({"array": 4, "nodes": 2}, "not both"),
+        ({"launcher": "ray", "address": "local"}, "use launcher: local"),
         ({"launcher": "local", "partition": "gpu"}, "no meaning"),
     ],
 )

@@ -143,10 +143,13 @@ def test_preemption_requeue_a_killed_task_and_scancel_lose_nothing(recipe, tmp_p
     assert results(run) == results(hpcml.train(recipe, {"epochs": 30}, seeds=2, on=HERE))
 
 
-def test_cancel_saves_first_and_the_run_resumes_on_another_profile(recipe):
+def test_cancel_saves_first_and_the_run_resumes_on_another_profile(recipe, monkeypatch):
     run = hpcml.train(recipe, {"task.step_seconds": 0.2, "checkpoint_seconds": 999}, on=site())
     wait_until(lambda: hpcml.status(run)[0].members[0].state == "running")
     assert hpcml.status(run)[0].job_time_left
+    with monkeypatch.context() as patch:  # As when the controller is down.
+        patch.setenv("SLURM_CONF", "/dev/null")
+        assert hpcml.resume(run).action == "already running"
     assert hpcml.cancel(run) == f"Slurm job {run.job}"
     assert not queue() and state(run) == "interrupted" and saved_steps(run) > 0
     assert results(hpcml.resume(run, on=HERE)) == results(hpcml.train(recipe))
