@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,10 @@ from typing import Any
 from hpcml.errors import InputError, JobError
 
 StrPath = str | os.PathLike[str]
+
+
+def as_paths(given: StrPath | Iterable[StrPath]) -> list[Path]:
+    return [Path(one).expanduser() for one in ([given] if isinstance(given, str | os.PathLike) else given)]
 
 
 @contextmanager

@@ -13,7 +13,9 @@ def main() -> NoReturn:
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="hpcml", standalone_mode=False))
     except TyperException as error:
-        _fail(error.format_message(), 2)
+        option = str(getattr(error, "option_name", "")).lstrip("-").replace("-", "_")
+        hint = f". Keys have no dashes, as in {option}=VALUE" if hasattr(error, "possibilities") else ""
+        _fail(error.format_message() + hint, 2)
     except InputError as error:
         _fail(str(error), 2)
     except (RunError, OSError) as error:

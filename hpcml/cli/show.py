@@ -115,6 +115,10 @@ def _details(run: RunStatus) -> None:
         _rows(rows)
         best = f" The best recipe is {_short(run.run / 'best.yaml')}." if run.state == "done" else ""
         print(f"{len(run.trials)} trials, of which {len(failed)} failed.{best}")
+        winners = [one for one in run.members if one.name.startswith(f"trial-{run.trials[0].number:04d}-")]
+        if len(winners) > max(1, run.trials[0].seeds):
+            done = sum(one.state == "done" for one in winners)
+            print(f"The winner's ensemble: {done} of {len(winners)} seeds done.")
     elif run.members:
         rows = [
             {"member": one.name, "state": one.state, "epoch": f"{int(one.epoch)}/{run.epochs}"}

@@ -8,7 +8,7 @@ import shutil
 import socket
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from hpcml.cluster.plan import Plan
@@ -102,7 +102,8 @@ def cancel(job: Job) -> None:
     """Let it save first: Slurm's own signal leaves only a few seconds for that."""
     job.cancel_file.touch()
     if job.on_slurm:
-        slurm("scancel", "--state=PENDING", f"--name={job.record.name}")
+        with suppress(RunError):  # Without Slurm, the file alone stops the job as soon as it starts.
+            slurm("scancel", "--state=PENDING", f"--name={job.record.name}")
     if _wait(job, _CANCEL_SECONDS) in ("pending", "running"):
         if not job.on_slurm:
             raise RunError(f"{job.label} has been told to stop, and is still finishing its step")

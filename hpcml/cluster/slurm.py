@@ -1,10 +1,12 @@
 """Submitting a job to Slurm, through submitit."""
 
+import io
 import re
 import shlex
 import shutil
 import sys
 from collections.abc import Iterable
+from contextlib import redirect_stderr
 from pathlib import Path
 
 import psutil
@@ -98,13 +100,16 @@ def submit(folder: Path, job: JobRecord, after: str | None) -> str:
     shutil.copytree(PACKAGE_FOLDER, folder / "code" / "hpcml", ignore=shutil.ignore_patterns("__pycache__"))
     parts = range(len(job.shares or [None]))
     try:
-        submitted = executor.map_array(run_task, [folder] * len(parts), parts)
+        with redirect_stderr(io.StringIO()):  # submitit echoes what it also raises.
+            submitted = executor.map_array(run_task, [folder] * len(parts), parts)
     except FailedJobError as error:
         raise InputError(f"Slurm refused the job: {' '.join(str(error).split())}") from None
     # By default Slurm accepts a job that exceeds a limit, and leaves it pending for ever.
     if hopeless := [entry.reason for entry in squeue(job.name) or [] if _NEVER.match(entry.reason)]:
+        asked = Resources.requested(job.profile)
         slurm("scancel", f"--name={job.name}")
         raise InputError(
-            f"Slurm can never run this job ({hopeless[0]}): ask for less, or for another partition"
+            f"Slurm can never give {asked} for {job.profile.time} ({hopeless[0]}): "
+            f"ask for less, or for another partition"
         )
     return submitted[0].job_id.partition("_")[0]

@@ -75,7 +75,10 @@ class Training(Work):
         failed = [member for member in members if member.record().state == "failed"]
         if failed and not self.part.should_stop():
             others = f" (and {len(failed) - 1} more)" if len(failed) > 1 else ""
-            raise RunError(f"{failed[0].name} failed{others}: {failed[0].record().error}")
+            hint = ". After a fix to your code, use `hpcml resume --update-code`" * bool(
+                self._run.record.code
+            )
+            raise RunError(f"{failed[0].name} failed{others}: {failed[0].record().error}{hint}")
 
     def is_finished(self) -> bool:
         return self._run.is_finished() if self.part.share is None else not self._unfinished()

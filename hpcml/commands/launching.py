@@ -11,9 +11,11 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from hpcml.cluster import launch
+from hpcml.errors import RunError
 from hpcml.lease import Lease
 from hpcml.runs.jobs import Job, JobRecord, Jobs
 from hpcml.runs.profile import Profile
+from hpcml.runs.squeue import NO_ANSWER
 
 On = str | Path | Profile | None
 """A profile's name, its file or the profile itself. None is this machine."""
@@ -50,6 +52,11 @@ def launch_once(
     with ExitStack() as running:
         with Lease(jobs.path):
             live = jobs.live()
+            if live and not live.has_heartbeat() and live.queue() in (None, [NO_ANSWER]):
+                raise RunError(
+                    f"{live.label} may still be queued, and Slurm cannot be asked: "
+                    "try again later, or give that job up with `hpcml cancel`"
+                )
             record = prepare(live)
             job = live or launch.start(jobs, record, after, running)
         if not wait and (live or job.on_slurm):

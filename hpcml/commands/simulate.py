@@ -1,5 +1,6 @@
 """Making a store, and describing one."""
 
+import re
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from hpcml import plugins
 from hpcml.cluster import launch
 from hpcml.cluster.plan import Plan, Resources
 from hpcml.commands.launching import On, Outcome, launch_once, preview
-from hpcml.errors import RunError
+from hpcml.errors import InputError, RunError
 from hpcml.files import StrPath
 from hpcml.runs import yamlio
 from hpcml.runs.jobs import Job, JobRecord, store_jobs
@@ -31,6 +32,12 @@ def simulate(
     dry_run: bool = False,
 ) -> Outcome:
     """Write a store. Repeating the call writes only the shards that are missing or damaged."""
+    if re.match(r"[\w.]+=", str(store)):
+        raise InputError(
+            f"{str(store)!r} is a key, where the store's path belongs: hpcml simulate KIND STORE key=value"
+        )
+    if str(store) in plugins.registered("simulation") and kind not in plugins.registered("simulation"):
+        raise InputError(f"the kind comes before the store: hpcml simulate {store} {kind}")
     simulation_type = plugins.load("simulation", kind)
     simulation = simulation_type(simulation_type.options_type.parse(options or {}))
     schema, path = describe(kind, simulation), Path(store).expanduser().resolve()

@@ -146,6 +146,14 @@ def _check_space(request: Request, sweep: Sweep) -> None:
                 raise InputError(f"in the search space: {error}") from None
 
 
+def _search_preview(record: RunRecord) -> str:
+    if record.sweep is None:
+        return ""
+    settings = record.sweep.model_dump(exclude={"space"}) | record.counts.model_dump(exclude_none=True)
+    lines = [f"#   {key}: {one.kind} {one.values}\n" for key, one in record.sweep.space.items()]
+    return f"\n# Sweep {yamlio.dump(settings, inline=True).strip()}, in which trials vary:\n{''.join(lines)}"
+
+
 @dataclass(frozen=True)
 class _Launch:
     profile: Profile
@@ -182,7 +190,7 @@ class _Launch:
         if self.dry_run:
             share_out([f"seed-{seed}" for seed in range(request.record.counts.seeds)])
             work = f"{resources}; {plan}" if plan else f"those of the Ray cluster at {self.profile.address}"
-            recipe = yamlio.dump(request.recipe.model_dump(mode="json"))
+            recipe = yamlio.dump(request.recipe.model_dump(mode="json")) + _search_preview(request.record)
             text = f"# Run: {str(path)!r}\n{recipe}\n{preview(work, launch.describe(jobs, job, self.after))}"
             return Outcome(path, "dry run", preview=text)
 

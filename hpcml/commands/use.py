@@ -8,7 +8,7 @@ from typing import Any
 from hpcml.engine import evaluation
 from hpcml.engine.ensemble import Ensemble, Prediction
 from hpcml.errors import InputError, unknown
-from hpcml.files import StrPath
+from hpcml.files import StrPath, as_paths
 from hpcml.runs.folder import Run
 from hpcml.runs.identity import store_of
 from hpcml.runs.tables import check_new_file, write_csv
@@ -41,17 +41,19 @@ class Predicted:
 
 
 def predict(
-    run: StrPath, files: Sequence[StrPath], *, out: StrPath | None = None, force: bool = False
+    run: StrPath, files: StrPath | Sequence[StrPath], *, out: StrPath | None = None, force: bool = False
 ) -> Predicted:
     """Predict from the files that the run's task reads, and write the table to `out` as CSV."""
     if out is not None:
         check_new_file(Path(out), ".csv", force)
-    paths = [Path(file).expanduser() for file in files]
+    paths = as_paths(files)
     if not paths:
         raise InputError("name at least one file to predict from")
+    if folders := [path for path in paths if path.is_dir()]:
+        raise InputError(f"{folders[0]} is a folder: name the files in it")
     ensemble = load(run)
     prediction = ensemble.predict(ensemble.task.read(paths))
-    table = ensemble.task.table(prediction.mean, prediction.spread)
+    table = ensemble.task.table(prediction.mean, prediction.spread, paths)
     if out is not None:
         write_csv(Path(out), table)
     return Predicted(prediction, table, ensemble.notes)

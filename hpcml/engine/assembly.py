@@ -26,6 +26,9 @@ class Assembly:
 
     def __init__(self, recipe: Recipe, code_copies: Path | None = None) -> None:
         task_name, network_name = recipe.task["class"], recipe.model["class"]
+        for name in (task_name, network_name):
+            if name.endswith(".py"):
+                raise InputError(f"name the class in {name} too, as in {name}:MyClass")
         self.task_type = (
             code.load(task_name, code_copies) if ":" in task_name else plugins.load("task", task_name)
         )
@@ -54,7 +57,7 @@ class Assembly:
         )
         if recipe.dropout and "dropout" not in inspect.signature(self.network).parameters:
             raise InputError(
-                f"dropout={recipe.dropout} would do nothing: {network_name} has no such argument"
+                f"dropout={recipe.dropout} does nothing: {network_name} has no such argument. Set dropout=0"
             )
 
     @classmethod

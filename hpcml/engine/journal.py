@@ -15,6 +15,9 @@ from hpcml.files import remove_partial_files, write_atomic
 from hpcml.lease import Lease
 from hpcml.runs.folder import MemberFolder
 from hpcml.runs.records import Layout, State
+from hpcml.runs.tables import cell_text
+
+_LOG_SECONDS = 30
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +30,7 @@ class Journal:
         self._record = folder.record()
         self._curves: _Curves | None = None
         self._saved_best_epoch = 0
-        self.saved_at = time.monotonic()
+        self.saved_at = self._logged_at = time.monotonic()
         remove_partial_files(folder.path)
 
     def latest_checkpoint(self) -> checkpoints.Saved | None:
@@ -35,11 +38,13 @@ class Journal:
 
     def _note(self, text: str) -> None:
         logger.warning("%s: %s", self._folder.name, text)
-        self._record.notes.append(text)
+        self._record.notes += [] if text in self._record.notes else [text]
 
     def begin(self, member: Member, layout: Layout) -> None:
         if member.progress.step and self._record.layout not in (None, layout):
             self._note(f"went on with another layout ({layout}), so it differs by rounding from a run on one")
+        if not member.progress.step and member.batch_size < member.recipe.batch_size:
+            self._note(f"batch_size is cut to {member.batch_size}, the size of the training split")
         self._record.layout, self._record.saved_steps = layout, member.progress.step
         self._curves = _Curves(self._folder.metrics)
         self.report(member)
@@ -54,6 +59,15 @@ class Journal:
         record.best_score, record.best_epoch = progress.best_score, progress.best_epoch or None
         record.stopped_early, record.shortcuts = member.stopped_early, member.active_shortcuts
         self._folder.write(record)
+        if state == "done" or time.monotonic() - self._logged_at >= _LOG_SECONDS:
+            self._logged_at = time.monotonic()
+            logger.info(
+                "%s is %s at epoch %.1f, best score %s",
+                self._folder.name,
+                state,
+                record.epoch,
+                cell_text(record.best_score),
+            )
 
     def save(self, member: Member, state: State = "running") -> None:
         """The record comes last, so that it never claims more than the files hold."""

@@ -55,10 +55,10 @@ class Member:
         self.recipe, self.team = assembly.recipe, team
         self._training, self._validation, self._schedule_epochs = training, validation, schedule_epochs
         # Every step has a whole batch; the few examples left over differ from epoch to epoch.
-        self._batch_size = min(self.recipe.batch_size, len(training))
-        self.steps_per_epoch = len(training) // self._batch_size
-        if self._batch_size < team.size:
-            raise InputError(f"{team.size} workers cannot share a batch of {self._batch_size}")
+        self.batch_size = min(self.recipe.batch_size, len(training))
+        self.steps_per_epoch = len(training) // self.batch_size
+        if self.batch_size < team.size:
+            raise InputError(f"{team.size} workers cannot share a batch of {self.batch_size}")
 
         self._model = assembly.model(training.task).to(team.device)
         self._objective = Objective(training.task, self._model)
@@ -81,7 +81,7 @@ class Member:
         shortcuts.seed_torch(0, self.team.device)
         with torch.no_grad():
             self._training.task.calibrate(self._model, self._training.fixed_batch(numbers))
-        numbers, keys = sample[:, : min(_PROBE_EXAMPLES, self._batch_size)]
+        numbers, keys = sample[:, : min(_PROBE_EXAMPLES, self.batch_size)]
         bfloat16 = self.recipe.precision == "auto" and shortcuts.has_bfloat16(self.team.device)
         batch = self._training.batch(numbers, Draws(keys))
         return Progress(
@@ -139,15 +139,15 @@ class Member:
 
     def _batches(self, epoch: int) -> Tensor:
         """Shape (2, steps, this worker's share of a batch): example numbers, and the keys of their draws."""
-        order = self._training.shuffled(self.recipe.seed, epoch)[:, : self.steps_per_epoch * self._batch_size]
-        return order.unflatten(1, (-1, self._batch_size))[:, :, self.team.share(self._batch_size)]
+        order = self._training.shuffled(self.recipe.seed, epoch)[:, : self.steps_per_epoch * self.batch_size]
+        return order.unflatten(1, (-1, self.batch_size))[:, :, self.team.share(self.batch_size)]
 
     def _step(self, selection: Tensor) -> None:
         numbers, keys = selection
         draws = Draws(keys)
         loss = self._parallel(self._training.batch(numbers, draws), draws).sum()
         # DDP averages over workers, whose shares may be unequal; each example must count the same.
-        (loss * (self.team.size / self._batch_size)).backward()
+        (loss * (self.team.size / self.batch_size)).backward()
         self._optimizer.step()
         self._loss_sum += self.team.total(loss.detach())
 
@@ -164,7 +164,7 @@ class Member:
         self.team.synchronise_buffers(self._model)
         self._model.eval()
         score = self._validate()
-        loss = self._loss_sum.item() / (self.steps_per_epoch * self._batch_size)
+        loss = self._loss_sum.item() / (self.steps_per_epoch * self.batch_size)
         if not math.isfinite(loss + score):
             raise RunError(f"diverged in epoch {progress.epoch + 1} (loss {loss:.3g}, score {score:.3g})")
         too_coarse = BFLOAT16 in progress.shortcuts and not self._bfloat16_holds()
@@ -188,7 +188,7 @@ class Member:
         validation, team = self._validation, self.team
         shortcuts.seed_torch(0, team.device)
         total = torch.zeros_like(self._loss_sum)
-        for numbers in validation.evaluation_batches(self._batch_size // team.size)[team.rank :: team.size]:
+        for numbers in validation.evaluation_batches(self.batch_size // team.size)[team.rank :: team.size]:
             total += validation.task.error(self._model, validation.fixed_batch(numbers)).double().sum()
         return self.team.total(total).item() / len(validation)
 

@@ -72,6 +72,7 @@ class Objective(nn.Module):
             self._masks.draws = None
         if losses.shape != draws.keys.shape:
             raise ValueError(
-                f"Task.loss must give one value for each example, not the shape {[*losses.shape]}"
+                f"the loss has the shape {[*losses.shape]}, not one value for each example: "
+                "does the network's output have the shape of the truth?"
             )
         return losses.float()

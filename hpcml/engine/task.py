@@ -110,7 +110,7 @@ class Task(ABC, Generic[OptionsT]):
         """Predict from observations as users hold them, one result for each."""
         return self.predict(model, {"x": observed})
 
-    def table(self, mean: np.ndarray, spread: np.ndarray) -> dict[str, Sequence[Any]]:
+    def table(self, mean: np.ndarray, spread: np.ndarray, files: Sequence[Path]) -> dict[str, Sequence[Any]]:
         """The columns that `hpcml predict` prints, from the members' mean and standard deviation."""
         observation, output = np.indices(mean.reshape(len(mean), -1).shape)
         columns = {"observation": observation, "output": output, "mean": mean, "spread": spread}

@@ -158,7 +158,7 @@ class TemperatureTask(Task[TemperatureOptions]):
     def check(self, observed: np.ndarray) -> None:
         spectra.check_flux(observed, self.pixels, self.mean_flux)
 
-    def table(self, mean: np.ndarray, spread: np.ndarray) -> dict[str, Sequence[Any]]:
+    def table(self, mean: np.ndarray, spread: np.ndarray, files: Sequence[Path]) -> dict[str, Sequence[Any]]:
         sightline, pixel = np.indices(mean.shape)
         columns = {
             "sightline": sightline,

@@ -14,6 +14,7 @@ _BANDS = len(bands.NAMES)
 _MHZ = r"(?<!\d)(?<!\d\.)(\d{3}(?:\.\d+)?)(?!\.?\d)"
 _RANGE = re.compile(rf"(?={_MHZ}(?:mhz)?[-_ ]{_MHZ})", re.IGNORECASE)
 _SINGLE = re.compile(rf"{_MHZ}([-_ ]?mhz)?", re.IGNORECASE)
+_REDSHIFT = re.compile(r"(?<![a-z])z[-_= ]?0?([5-9](?:[.p]\d+)?)(?!\d)", re.IGNORECASE)
 
 
 def read_spectra(files: Sequence[Path]) -> np.ndarray:
@@ -26,6 +27,13 @@ def read_spectra(files: Sequence[Path]) -> np.ndarray:
     if not files or len(files) % _BANDS:
         raise InputError(f"got {len(files)} file(s): give three, one for each band, or one .npy")
     return np.array([[_read_band(file) for file in triple] for triple in _observations(files)])
+
+
+def sources(files: Sequence[Path], observations: int) -> list[Path]:
+    """The file that each band of each observation was read from."""
+    if len(files) == 1:
+        return [files[0]] * observations * _BANDS
+    return [file for triple in _observations(files) for file in triple]
 
 
 def _read_band(file: Path) -> np.ndarray:
@@ -58,7 +66,7 @@ def _observations(files: Sequence[Path]) -> list[Sequence[Path]]:
 
 
 def _parse_name(file: Path) -> tuple[int, Path] | None:
-    """The band in a name such as Pk_151.0_165.9.txt, Pk_158MHz.txt or Pk_151.txt, and the path without it."""
+    """The band in a name such as Pk_151.0_165.9.txt, Pk_158MHz.txt or z7.96.txt, and the path without it."""
     # A pair of numbers, or the unit, marks a frequency. A bare number is one only if it starts a band.
     candidates = [
         ((float(match[1]) + float(match[2])) / 2, match.start(1), match.end(2))
@@ -68,6 +76,10 @@ def _parse_name(file: Path) -> tuple[int, Path] | None:
         (float(match[1]), *match.span())
         for match in _SINGLE.finditer(file.name)
         if match[2] or any(float(match[1]) == low for low, _ in bands.EDGES_MHZ)
+    ]
+    candidates = candidates or [
+        (bands.REST_FREQUENCY_MHZ / (1 + float(match[1].lower().replace("p", "."))), *match.span())
+        for match in _REDSHIFT.finditer(file.name)
     ]
     if not candidates:
         return None

@@ -15,7 +15,7 @@ from hpcml.errors import InputError
 from hpcml.options import Options
 from hpcml.reionization import bands, noise
 from hpcml.reionization.checks import check_spectra
-from hpcml.reionization.files import read_spectra
+from hpcml.reionization.files import read_spectra, sources
 from hpcml.reionization.networks import SECNN
 from hpcml.reionization.noise import Noise
 from hpcml.reionization.scaling import Scaled
@@ -116,7 +116,7 @@ class NeutralFractionTask(Task[NeutralFractionOptions]):
         signal = observed.float() - observed.new_tensor(self.floor[:, None], dtype=torch.float32)
         return self.predict(model, {"x": signal.flatten(0, 1)}).unflatten(0, observed.shape[:2])
 
-    def table(self, mean: np.ndarray, spread: np.ndarray) -> dict[str, Sequence[Any]]:
+    def table(self, mean: np.ndarray, spread: np.ndarray, files: Sequence[Path]) -> dict[str, Sequence[Any]]:
         observation, band = np.indices(mean.shape).reshape(2, -1)
         return {
             "observation": observation.tolist(),
@@ -124,4 +124,5 @@ class NeutralFractionTask(Task[NeutralFractionOptions]):
             "redshift": bands.redshift(bands.CENTRES_MHZ).round(2)[band].tolist(),
             "x_HI": mean.ravel().tolist(),
             "spread": spread.ravel().tolist(),
+            "file": list(map(str, sources(files, len(mean)))),
         }

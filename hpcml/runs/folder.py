@@ -177,6 +177,8 @@ def find_runs(folder: Path) -> list[Path]:
 
 
 def _hint(missing: Path) -> str:
+    if (missing / "zarr.json").exists():
+        return ", but a store: see `hpcml info` or `hpcml logs`"
     runs = {path.name: path for path in (*find_runs(DEFAULT_ROOT), *find_runs(missing.parent))}
     nearest = get_close_matches(missing.name, runs, n=1)
     return f": did you mean {str(runs[nearest[0]])!r}?" if nearest else ""

@@ -111,8 +111,10 @@ class Job:
     def queue(self) -> list[QueueEntry] | None:
         """Its live entries in Slurm's queue, or None on a machine without Slurm."""
         queue = squeue(self.record.name) if self.on_slurm else []
-        concluded = all(part.record().state in ("done", "failed") for part in self.parts)
-        return [] if queue == [NO_ANSWER] and concluded else queue
+        # Where Slurm is silent, the folder may still show that the job will do no more work.
+        ended = all(part.record().state in ("done", "failed") for part in self.parts)
+        ended = ended or (self.cancel_file.exists() and not self.has_heartbeat())
+        return [] if queue == [NO_ANSWER] and ended else queue
 
     def has_heartbeat(self) -> bool:
         return any(Lease(part.path).is_held() for part in self.parts)

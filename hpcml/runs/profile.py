@@ -68,7 +68,16 @@ class Profile(Options):
     @classmethod
     def _is_a_duration(cls, time: str) -> str:
         minutes(time)
+        if re.fullmatch(r"\d+:\d+", time):
+            raise ValueError(
+                f"Slurm reads that as minutes and seconds: write {time}:00 for hours and minutes"
+            )
         return time
+
+    @field_validator("setup", "srun", mode="before")
+    @classmethod
+    def _one_is_a_list_of_one(cls, lines: object) -> object:
+        return [lines] if isinstance(lines, str) else lines or ()
 
     @field_validator("mem")
     @classmethod
@@ -90,7 +99,9 @@ class Profile(Options):
     def _is_consistent(self) -> Self:
         changed = self.model_dump(exclude_defaults=True).keys()
         if unused := sorted(changed - _KEYS.get(self.launcher, changed - {"address"})):
-            raise ValueError(f"{unused[0]} has no meaning with launcher: {self.launcher}")
+            raise ValueError(
+                f"{unused[0]} has no meaning with launcher: {self.launcher}; is `launcher` right?"
+            )
         if self.address == "local":  # Ray would start a cluster, without the settings that keep it private.
             raise ValueError("for this machine use launcher: local, not address: local")
         if self.array and self.nodes > 1:

@@ -82,14 +82,16 @@ class UnknownKeyError(InputError):
 
 
 def _override(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(overrides, Mapping):
+        raise InputError(f"keys go in a dictionary, such as {{'epochs': 2}}, not {overrides!r}")
     merged = {**values, **{section: dict(values.get(section, {})) for section in SECTIONS}}
     changes: dict[str, dict[str, Any]] = {section: {} for section in SECTIONS}
     for key, value in overrides.items():
         section, dot, inner = key.partition(".")
         if section not in SECTIONS:
             merged[key] = os.fspath(value) if isinstance(value, os.PathLike) else value
-        elif dot or isinstance(value, Mapping):
-            changes[section] |= {inner: value} if dot else value
+        elif dot or isinstance(value, Mapping | None):
+            changes[section] |= {inner: value} if dot else value or {}
         else:
             raise InputError(f"{key}={value}: {key} is a group of keys; did you mean '{key}.class'?")
     for section, changed in changes.items():

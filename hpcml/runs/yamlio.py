@@ -59,7 +59,8 @@ def parse(text: str, source: str) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{source}{line}: {error.problem}") from None
+        hint = " (there is a non-breaking space in it)" if "\xa0" in text else ""
+        raise InputError(f"{source}{line}: {error.problem}{hint}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{source}: {error}") from None
 
@@ -88,7 +89,7 @@ def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
     for word in words:
         key, equals, text = word.partition("=")
         if not equals or not key:
-            raise InputError(f"{word!r} is not of the form key=value")
+            raise InputError(f"{word!r} is not of the form key=value, such as data=my.zarr")
         typed = text.startswith(("[", "{")) or any(re.fullmatch(form, text) for form in _SCALARS.values())
         overrides[key] = parse(text, word) if typed and key != "data" else text
     return overrides

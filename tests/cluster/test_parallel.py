@@ -63,7 +63,7 @@ def test_a_run_resumes_on_another_number_of_workers(recipe):
 
 
 def test_users_code_keeps_the_real_home(recipe):
-    with pytest.raises(hpcml.RunError, match=f"home is {Path.home()}$"):
+    with pytest.raises(hpcml.RunError, match=f"home is {Path.home()}\\. "):
         hpcml.train(recipe, {"task.fault": "home"}, seeds=2, on=cpus(2))
 
 

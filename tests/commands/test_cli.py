@@ -26,6 +26,9 @@ from tests.support import cli
         ("train reionization/se-cnn data=toy.zarr", "store"),
         ("simulate forrest new.zarr", "did you mean 'forest'?"),
         ("simulate reionization new.zarr sample=20", "did you mean 'samples'?"),
+        ("simulate reionization samples=64", "is a key, where the store's path belongs"),
+        ("simulate reionization new.zarr --samples 64", "samples=VALUE"),
+        ("train toy.yaml model.class=mine.py", "mine.py:MyClass"),
         ("status nowhere", "there is no run at 'nowhere'"),
         ("trian toy.yaml", "train"),
         ("train toy.yaml --seed 3", "--seeds"),
@@ -76,7 +79,7 @@ def test_users_text_stays_text_in_the_report(recipe, tmp_path):
     parser.feed(page)
     assert name in text and all(source.startswith("data:") for source in sources)
     with pytest.raises(hpcml.InputError, match="exists"):
-        hpcml.report([name], out="page.html")
+        hpcml.report(name, out="page.html")
 
 
 def test_users_text_stays_text_in_a_spreadsheet(tmp_path):

@@ -40,7 +40,7 @@ def test_a_recipe_resumes_exactly_and_is_scored_and_drawn(stores, name):
 def test_a_recipe_has_a_space_and_prints_as_a_file_that_means_the_same(stores, tmp_path, name):
     data = {"data": stores[name.partition("/")[0]]}
     assert load_space(name).keys() >= {"lr", "batch_size", "dropout", "weight_decay"}
-    assert hpcml.sweep(name, data, dry_run=True).action == "dry run"
+    assert "lr: log_uniform" in hpcml.sweep(name, data, dry_run=True).preview
     (tmp_path / "printed.yaml").write_text(hpcml.recipe(name))
     previews = [
         hpcml.train(recipe, data, run="run", dry_run=True).preview for recipe in (name, "printed.yaml")
@@ -51,12 +51,14 @@ def test_a_recipe_has_a_space_and_prints_as_a_file_that_means_the_same(stores, t
 def test_predict_reads_spectra_and_never_overwrites_unasked(stores, tmp_path):
     run = hpcml.train("reionization/se-cnn", small("reionization", stores), seeds=2, on=ONE_DEVICE).path
     power = Store(stores["reionization"]).read("power", np.arange(1))
-    for band, spectrum in enumerate(power[0]):
-        np.savetxt(f"band{band}.txt", spectrum)
-    words = "predict", run, "band0.txt", "band1.txt", "band2.txt", "--out", "out.csv"
+    names = ["z7.96.txt", "z7.19.txt", "z6.54.txt"]
+    for name, spectrum in zip(names, power[0], strict=True):
+        np.savetxt(name, spectrum)
+    words = "predict", run, *sorted(names), "--out", "out.csv"
     printed, expected = json.loads(cli(*words, "--json").stdout), hpcml.load(run).predict(power)
     np.testing.assert_allclose(
         [printed["mean"], printed["spread"]], [expected.mean, expected.spread], rtol=1e-5
     )
+    assert printed["table"]["file"] == names
     assert len((tmp_path / "out.csv").read_text().splitlines()) == 4
     assert "exists" in cli(*words, expect=2).stderr

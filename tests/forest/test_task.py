@@ -1,5 +1,6 @@
 import io
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -136,7 +137,7 @@ def test_figures_draw_with_every_axis_labelled(make_task, mocks):
 
 def test_the_table_has_a_line_for_each_pixel(make_task):
     mean = np.arange(2 * 4096.0).reshape(2, 4096)
-    last = {name: column[-1] for name, column in make_task().table(mean, mean / 10).items()}
+    last = {name: column[-1] for name, column in make_task().table(mean, mean / 10, [Path("a.npy")]).items()}
     expected = {"sightline": 1, "position_mpc_h": 399.9512, "temperature_k": 8191, "spread_k": 819.1}
     assert last == pytest.approx(expected)
 

@@ -1,4 +1,5 @@
 import io
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -111,9 +112,9 @@ def test_figures_render_with_labelled_axes(make_task, rows):
 
 def test_the_table_has_a_row_for_each_observation_and_band(make_task):
     mean = np.array([[0.9, 0.8, 0.7], [0.6, 0.5, 0.4]])
-    table = list(zip(*make_task().table(mean, mean / 10).values(), strict=True))
+    table = list(zip(*make_task().table(mean, mean / 10, [Path("a.npy")]).values(), strict=True))
     assert len(table) == 6
-    assert table[4] == (1, "166-180.9 MHz", 7.19, 0.5, 0.05)
+    assert table[4] == (1, "166-180.9 MHz", 7.19, 0.5, 0.05, "a.npy")
 
 
 def test_a_store_of_another_kind_is_refused(make_task):

@@ -4,6 +4,8 @@ import pytest
 
 import hpcml
 from hpcml.runs import catalog
+from hpcml.runs.folder import Run
+from hpcml.runs.jobs import JobRecord
 from hpcml.runs.profile import minutes
 from tests.support import write_yaml
 
@@ -36,6 +38,7 @@ def test_times_mean_what_they_do_to_slurm(time, expected):
         ({"sbatch": {"comment": "a\nb"}}, "line break"),
         ({"sbatch": {"--ntasks": 4}}, "set by hpcml"),
         ({"mem": 32}, "unit"),
+        ({"time": "4:00"}, "write 4:00:00"),
         ({"time": "2h"}, "duration"),
         ({"time": 1}, "longer than warning_seconds"),
         ({"array": 4, "nodes": 2}, "not both"),
@@ -46,6 +49,19 @@ def test_times_mean_what_they_do_to_slurm(time, expected):
 def test_a_bad_profile_is_refused(tmp_path, keys, cause):
     with pytest.raises(hpcml.InputError, match=cause):
         hpcml.Profile.load(write_yaml(tmp_path / "site.yaml", **{"launcher": "slurm", **keys}))
+
+
+def test_a_job_that_slurm_says_nothing_of_is_not_doubled_and_can_be_given_up(recipe, monkeypatch):
+    run = Run(hpcml.train(recipe, {"epochs": 1}))
+    queued = JobRecord(
+        kind="train", target=run.path, profile=hpcml.Profile(launcher="slurm"), name="a", id="7"
+    )
+    queued.write(run.jobs.next_path() / "job.json")
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(hpcml.RunError, match="Slurm job 7 may still be queued"):
+        hpcml.train(recipe)
+    assert hpcml.cancel(run) == "Slurm job 7"
+    assert hpcml.train(recipe).action == "finished"
 
 
 def test_a_dry_run_shows_the_recipe_the_resources_and_the_script(recipe, tmp_path):

@@ -1,0 +1,22 @@
+data: spectra.zarr
+epochs: 3
+batch_size: 128
+lr: 0.002
+weight_decay: 0.01
+dropout: 0.1
+seed: 0
+optimizer: adamw
+schedule: cosine
+decay_epochs: 100
+decay_factor: 0.5
+patience: null
+precision: float32
+checkpoint_seconds: 60.0
+model:
+  class: se-cnn
+  channels: 2
+  reduction: 8
+  hidden: 4
+task:
+  class: reionization
+  noise: none
