@@ -67,7 +67,9 @@ def main() -> None:
         environment = ray_settings.private_environment(Path(private), Profile())
         stock = {name: value for name, value in environment.items() if not name.startswith("TUNE_")}
         code = "import sys; from benchmarks.sweep import Run, baseline; baseline(Run(sys.argv[1]))"
-        subprocess.run([sys.executable, "-c", code, folder], env=stock, check=True, stdout=subprocess.DEVNULL)
+        done = subprocess.run([sys.executable, "-c", code, folder], env=stock, capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(done.stderr)
         theirs = json.loads((run.path / "baseline.json").read_text())
         common.compare("Ray Tune", (seconds, run.winner().score), theirs, target=2)
 

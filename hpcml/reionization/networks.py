@@ -15,20 +15,26 @@ class SqueezeExciteStage(nn.Module):
     def __init__(self, inputs: int, channels: int, reduction: int) -> None:
         super().__init__()
         bottleneck = max(1, channels // reduction)
-        self.features = nn.Sequential(
-            nn.Conv2d(inputs, channels, 3, padding=1), nn.ReLU(inplace=True), nn.BatchNorm2d(channels)
-        )
+        self.convolution = nn.Conv2d(inputs, channels, 3, padding=1)
+        self.norm = nn.BatchNorm2d(channels)
         self.gate = nn.Sequential(
             nn.Linear(channels, bottleneck), nn.ReLU(), nn.Linear(bottleneck, channels), nn.Sigmoid()
         )
-        self.pool = nn.MaxPool2d(2)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.features(x)
-        # This is x.mean((2, 3)), but its gradient stays channels-last, which saves a third of a CPU step.
-        squeezed = x.permute(0, 2, 3, 1).sum((1, 2)) / (x.shape[2] * x.shape[3])
+        pooled, squeezed = self.norm_and_pool(self.convolution(x))
         # A positive gate commutes with max pooling, and after it has a quarter as many values to scale.
-        return self.pool(x) * self.gate(squeezed)[..., None, None]
+        return pooled * self.gate(squeezed)[..., None, None]
+
+    def norm_and_pool(self, maps: Tensor) -> tuple[Tensor, Tensor]:
+        if self.training and maps.is_cpu and maps.dtype == torch.bfloat16:
+            from hpcml.reionization import kernel  # Numba is slow to import.
+
+            return kernel.norm_and_pool(maps, self.norm)
+        maps = self.norm(maps.relu_())
+        # This is maps.mean((2, 3)), but its gradient stays channels-last.
+        squeezed = maps.permute(0, 2, 3, 1).sum((1, 2)) / (maps.shape[2] * maps.shape[3])
+        return nn.functional.max_pool2d(maps, 2), squeezed
 
 
 class SECNN(nn.Module):

@@ -99,7 +99,6 @@ def test_with_a_ceiling_other_devices_never_read_a_value_back():
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 def test_a_gpu_repeats_itself_and_agrees_with_the_cpu(mocks):
     fields = [mocks[name] for name in ("tau_real", "velocity", "temperature")]
     first, second = (optical_depth(*(field.cuda() for field in fields), 10.0).cpu() for _ in range(2))

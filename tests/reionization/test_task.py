@@ -87,9 +87,9 @@ def test_autocast_does_not_round_the_prediction(make_task, rows):
 def test_gating_after_pooling_equals_the_papers_order():
     torch.manual_seed(0)
     stage, x = SqueezeExciteStage(2, 8, 2), torch.randn(4, 2, 10, 10)
-    features = stage.features(x)
+    features = stage.norm(stage.convolution(x).relu())
     gated = features * stage.gate(features.mean((2, 3)))[..., None, None]
-    torch.testing.assert_close(stage(x), stage.pool(gated))
+    torch.testing.assert_close(stage(x), torch.nn.functional.max_pool2d(gated, 2))
 
 
 def test_metrics_are_pooled_and_by_band(make_task, rows):
