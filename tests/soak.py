@@ -13,7 +13,7 @@ from pathlib import Path
 from tests.support import cli, make_store, results, saved_steps, start_cli, toy_recipe, wait_until
 
 # A wide network that saves after every step spends most of its time writing checkpoints.
-KEYS = ("model.width=20000", "model.batch_norm=true", "lr=1e-4", "epochs=20", "--cpus", "1", "--seeds", "2")
+KEYS = ("model.width=20000", "model.batch_norm=true", "lr=1e-4", "epochs=20", "--seeds", "2")
 
 
 @dataclass
@@ -23,18 +23,19 @@ class Tally:
     runs: int = 0
 
 
-def soak(folder: Path, kills: int, seed: int) -> Tally:
+def soak(folder: Path, kills: int, seed: int, cpus: int = 1) -> Tally:
     chance, tally = random.Random(seed), Tally()
     recipe = toy_recipe(folder / "soak.yaml", make_store(folder / "soak.zarr"))
+    keys = *KEYS, "--cpus", cpus
     started = time.monotonic()
-    cli("train", recipe, *KEYS, "checkpoint_seconds=999", "--run", folder / "undisturbed")
+    cli("train", recipe, *keys, "checkpoint_seconds=999", "--run", folder / "undisturbed")
     lifetime = time.monotonic() - started
 
     while tally.kills < kills:
         run = folder / f"run-{tally.runs}"
         while True:
             before, leftovers = saved_steps(run), set(run.rglob(".*.partial"))
-            command = start_cli("train", recipe, *KEYS, "checkpoint_seconds=0", "--run", run)
+            command = start_cli("train", recipe, *keys, "checkpoint_seconds=0", "--run", run)
             if tally.kills < kills:
                 # One kill in four falls anywhere from the first import on; the rest fall in training.
                 if chance.random() < 0.25:
@@ -59,6 +60,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--cpus", type=int, default=1, help="with 2, the members train on Ray")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        print(f"Every run ended bit-identical: {soak(Path(scratch), arguments.kills, arguments.seed)}")
+        print(
+            f"Every run ended bit-identical: {soak(Path(scratch), arguments.kills, arguments.seed, arguments.cpus)}"
+        )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
@@ -126,7 +127,12 @@ def _details(run: RunStatus) -> None:
             for one in run.members
         ]
         _rows(rows)
-    _notes(f"{member.name}: {note}" for member in run.members for note in member.notes)
+    concerned = defaultdict(list)
+    for member in run.members:
+        for note in member.notes:
+            concerned[note].append(member.name)
+    for note, (first, *others) in concerned.items():
+        _notes([f"{first}{f' and {len(others)} more' if others else ''}: {note}"])
 
 
 def store(info: StoreInfo) -> None:

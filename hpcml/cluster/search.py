@@ -17,6 +17,8 @@ from hpcml.runs.tables import trial_columns, write_csv
 
 REDUCTION = 3
 """ASHA (Li et al. 2020): one trial in this many goes on from each rung, for this many times as long."""
+_TABLE_SECONDS = 5
+"""Between rewrites of trials.csv while trials are still being added."""
 
 
 def rungs(epochs: int, prune: bool) -> list[int]:
@@ -29,6 +31,17 @@ def _best_score(member: MemberFolder, epoch: int) -> float:
     return min(entry["score"] for entry in member.history()[:epoch])
 
 
+class _Tpe(optuna.samplers.TPESampler):
+    """Told its space, which Optuna would work out from every earlier trial for each new one."""
+
+    def __init__(self, space: dict[str, Any], seed: int) -> None:
+        super().__init__(seed=seed, multivariate=True)
+        self._space = {key: distribution for key, distribution in space.items() if not distribution.single()}
+
+    def infer_relative_search_space(self, study: optuna.Study, trial: Any) -> dict[str, Any]:
+        return self._space
+
+
 class Search:
     def __init__(self, run: Run) -> None:
         assert run.record.sweep
@@ -36,6 +49,8 @@ class Search:
         self.rungs = rungs(run.recipe.epochs, self._sweep.prune)
         self._sampled = {key: one for key, one in self._sweep.space.items() if key not in self._sweep.grid}
         self._study = studies.new_study()
+        self._written_winner: Trial | None = None
+        self._table_due = 0.0
         self._rung_scores: dict[int, list[float]] = defaultdict(list)
 
         self._standings = standings = run.standings()
@@ -95,9 +110,7 @@ class Search:
         trial.clock = time.monotonic() - self._clock_zero
         if trial.state != "running":
             self._remember(trial)
-            # Before the record, which may be the one that marks the sweep as finished.
-            if trial.state != "pruned" or self._standings.budget_used() >= 1:
-                self._write_results()
+            self._write_results()  # Before the record, which may be the one that ends the sweep.
         self._run.save_trial(trial)
         if trial.state != "running" and trial.epoch < self.rungs[-1]:
             for member in self._run.members(trial):
@@ -105,16 +118,19 @@ class Search:
 
     def _write_results(self) -> None:
         run, standings = self._run, self._standings
-        write_csv(run.path / "trials.csv", trial_columns(standings.leaderboard))
-        if winner := standings.winner:
+        if (winner := standings.winner) and winner is not self._written_winner:
             write_recipe(run.path / "best.yaml", run.recipe.with_overrides(winner.values))
+            self._written_winner = winner
+        if standings.budget_used() >= 1 or time.monotonic() > self._table_due:
+            write_csv(run.path / "trials.csv", trial_columns(standings.leaderboard))
+            self._table_due = time.monotonic() + _TABLE_SECONDS
 
     def _propose(self, number: int) -> dict[str, Any]:
         # Seeded by the trial's number, so that a resumed search does not propose its first trials again.
         seed = (self._run.recipe.seed * 1_000_003 + number) % 2**32
-        sampler = optuna.samplers.TPESampler if self._sweep.search == "tpe" else optuna.samplers.RandomSampler
-        self._study.sampler = sampler(seed=seed)
-        proposal = self._study.ask(studies.distributions(self._sampled))
+        space, is_tpe = studies.distributions(self._sampled), self._sweep.search == "tpe"
+        self._study.sampler = _Tpe(space, seed) if is_tpe else optuna.samplers.RandomSampler(seed)
+        proposal = self._study.ask(space)
         values, position = studies.values_of(self._sampled, proposal), number
         self._study.tell(proposal, state=TrialState.FAIL)  # Samplers ignore it; `_remember` adds the result.
         for key, choices in self._sweep.grid.items():

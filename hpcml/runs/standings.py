@@ -33,11 +33,13 @@ class Standings:
     @property
     def leaderboard(self) -> list[Trial]:
         """Those that went furthest first, and among them the best."""
-        return sorted(
-            self.trials,
-            key=lambda one: (one.state == "failed", -one.epoch, -one.seeds, one.score or 0, one.number),
-        )
+        return sorted(self.trials, key=_rank)
 
     @property
     def winner(self) -> Trial | None:
-        return next((trial for trial in self.leaderboard if trial.state == "done"), None)
+        finished = (trial for trial in self.trials if trial.state == "done")
+        return min(finished, key=_rank, default=None)
+
+
+def _rank(trial: Trial) -> tuple[float, ...]:
+    return trial.state == "failed", -trial.epoch, -trial.seeds, trial.score or 0, trial.number
