@@ -63,6 +63,5 @@ if __name__ == "__main__":
     parser.add_argument("--cpus", type=int, default=1, help="with 2, the members train on Ray")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        print(
-            f"Every run ended bit-identical: {soak(Path(scratch), arguments.kills, arguments.seed, arguments.cpus)}"
-        )
+        tally = soak(Path(scratch), **vars(arguments))
+    print(f"Every run ended bit-identical: {tally}")

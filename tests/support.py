@@ -16,6 +16,7 @@ from hpcml.stores.schema import ArraySpec
 from hpcml.stores.simulation import Simulation, SimulationOptions
 from hpcml.stores.writer import StoreWriter, describe
 
+ROOT = Path(__file__).parents[1]
 TOY = Path(__file__).with_name("toy.py")
 HPCML = [sys.executable, "-m", "hpcml"]
 
@@ -110,6 +111,10 @@ def processes_in(folder):
             if process.pid != os.getpid() and Path(process.cwd()) == folder:
                 found.append(process)
     return found
+
+
+def kill_one(folder, name):
+    wait_until(lambda: [process for process in processes_in(folder) if name in title(process)])[0].kill()
 
 
 def title(process):

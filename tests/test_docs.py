@@ -8,9 +8,8 @@ import pytest
 
 import hpcml
 from hpcml.runs.recipe import Recipe
-from tests.support import cli
+from tests.support import ROOT, cli
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 

@@ -11,7 +11,7 @@ from hpcml.errors import InputError, RunError
 
 def main() -> NoReturn:
     try:
-        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="hpcml", standalone_mode=False))
+        sys.exit(1 if app(sys.argv[1:] or ["--help"], prog_name="hpcml", standalone_mode=False) else 0)
     except TyperException as error:
         option = str(getattr(error, "option_name", "")).lstrip("-").replace("-", "_")
         hint = f". Keys have no dashes, as in {option}=VALUE" if hasattr(error, "possibilities") else ""

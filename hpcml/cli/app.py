@@ -216,13 +216,15 @@ def evaluate(run: a.Run, keys: a.Keys = None, json: a.Json = False) -> None:
 @app.command()
 def predict(
     run: a.Run,
-    files: Annotated[list[Path], Argument(metavar="FILE...")],
+    words: Annotated[list[str], Argument(metavar="FILE... [KEY=VALUE]...")],
     out: Annotated[Path | None, Option(metavar="FILE.csv", help="Write the table here.")] = None,
     force: a.Force = False,
     json: a.Json = False,
 ) -> None:
     """Predict from your own files."""
-    show.prediction(hpcml.predict(run, files, out=out, force=force), out, json)
+    keys = [word for word in words if "=" in word and not Path(word).exists()]
+    files = [word for word in words if word not in keys]
+    show.prediction(hpcml.predict(run, files, a.overrides(keys), out=out, force=force), out, json)
 
 
 @app.command()

@@ -41,9 +41,17 @@ class Predicted:
 
 
 def predict(
-    run: StrPath, files: StrPath | Sequence[StrPath], *, out: StrPath | None = None, force: bool = False
+    run: StrPath,
+    files: StrPath | Sequence[StrPath],
+    conditions: Mapping[str, Any] | None = None,
+    *,
+    out: StrPath | None = None,
+    force: bool = False,
 ) -> Predicted:
-    """Predict from the files that the run's task reads, and write the table to `out` as CSV."""
+    """Predict from the files that the run's task reads, and write the table to `out` as CSV.
+
+    `conditions`, such as `noise`, are task keys that describe the files, and must be those of the training.
+    """
     if out is not None:
         check_new_file(Path(out), ".csv", force)
     paths = as_paths(files)
@@ -52,6 +60,12 @@ def predict(
     if folders := [path for path in paths if path.is_dir()]:
         raise InputError(f"{folders[0]} is a folder: name the files in it")
     ensemble = load(run)
+    for key, value in (conditions or {}).items():
+        name, trained = key.removeprefix("task."), ensemble.recipe.task
+        if name not in trained:
+            raise unknown("key for predict", key, trained)
+        if value != trained[name]:
+            raise InputError(f"{key}={value}: this run was trained with {name}={trained[name]}")
     prediction = ensemble.predict(ensemble.task.read(paths))
     table = ensemble.task.table(prediction.mean, prediction.spread, paths)
     if out is not None:

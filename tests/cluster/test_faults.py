@@ -12,21 +12,17 @@ from hpcml.runs.folder import Run
 from tests import soak
 from tests.support import (
     cli,
+    kill_one,
     processes_in,
     results,
     saved_steps,
     start_cli,
-    title,
     wait_for_more_saved,
     wait_until,
 )
 
 SLOW = "task.step_seconds=0.04"
 ONE_CPU = hpcml.Profile(cpus_per_node=1)
-
-
-def kill_one(folder, name):
-    wait_until(lambda: [process for process in processes_in(folder) if name in title(process)])[0].kill()
 
 
 def test_sigkill_mid_epoch_then_the_same_command_gives_the_same_bits(recipe):

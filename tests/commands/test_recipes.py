@@ -62,3 +62,4 @@ def test_predict_reads_spectra_and_never_overwrites_unasked(stores, tmp_path):
     assert printed["table"]["file"] == names
     assert len((tmp_path / "out.csv").read_text().splitlines()) == 4
     assert "exists" in cli(*words, expect=2).stderr
+    assert "trained with noise=none" in cli(*words, "noise=ska-100h", "--force", expect=2).stderr

@@ -14,6 +14,7 @@ from hpcml.runs.folder import Run
 from hpcml.runs.squeue import slurm
 from hpcml.stores.store import Store
 from tests.support import (
+    ROOT,
     TOY,
     cli,
     processes_in,
@@ -57,14 +58,16 @@ def _nothing_is_left_running(tmp_path):
 
 
 def test_two_node_ddp_matches_local_ddp_after_each_kind_of_kill(recipe, tmp_path):
-    keys = {"model.batch_norm": True, "epochs": 20}
+    keys = {"model.batch_norm": True, "epochs": 25}
     run = hpcml.train(recipe, keys | {"task.step_seconds": 0.05}, workers=2, on=site(nodes=2), run="run")
-    for count, victim in enumerate(["ray::RayTrainWorker", "hpcml.cluster.driver", "/gcs_server "], start=1):
+    victims = [("node1", "ray::RayTrainWorker"), ("node1", "hpcml.cluster.driver"), ("node1", "/gcs_server ")]
+    for node, victim in [*victims, ("node2", "raylet/raylet ")]:
         wait_for_more_saved(run)
-        if count == 1:
-            assert_ray_keeps_to_itself(run.path)
-        next(process for process in processes_in(tmp_path) if victim in title(process)).kill()
-        wait_until(lambda count=count: hpcml.status(run)[0].restarts >= count)
+        assert_ray_keeps_to_itself(run.path)
+        restarts = hpcml.status(run)[0].restarts
+        kill = f"from tests.support import *; kill_one(Path({str(tmp_path)!r}), {victim!r})"
+        subprocess.run(["srun", f"--chdir={ROOT}", "-w", node, sys.executable, "-c", kill], check=True)
+        wait_until(lambda restarts=restarts: hpcml.status(run)[0].restarts > restarts)
     wait_until(lambda: state(run) == "done")
     assert "8.8.8.8" not in "".join(hpcml.logs(run)), "Ray looked for a route to the internet"
     assert {log.name for log in run.path.glob("jobs/001/part-0/*.log")} == {"node1.log", "node2.log"}
