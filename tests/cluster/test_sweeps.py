@@ -64,7 +64,7 @@ def test_a_killed_sweep_reruns_no_finished_trial_and_continues_the_running_ones(
     words = (
         "sweep",
         recipe,
-        "task.step_seconds=0.03",
+        "task.step_seconds=0.06",
         "--space",
         space,
         "--trials",
