@@ -53,7 +53,7 @@ def simulate(
         return Outcome(path, "dry run", preview=text)
 
     writer = StoreWriter.create(path, schema, simulation.splits())
-    if writer.store.manifest and not writer.store.bad_files():
+    if writer.store.is_whole():
         return Outcome(path, "skipped")
 
     def prepare(live: Job | None) -> JobRecord:
@@ -67,7 +67,7 @@ def simulate(
             jobs, prepare, lambda: 1 - len(writer.missing_shards()) / len(schema.shards), after, wait
         )
     except RunError:
-        if Store(path).manifest is None:
+        if not Store(path).is_whole():
             raise
         return Outcome(path, "finished")  # We waited for another command, which then tidied its job away.
     if outcome.action == "finished" and not any(job.on_slurm for job in jobs.all()):

@@ -56,6 +56,9 @@ class Store:
             intact = pool.map(self.is_intact, names, [manifest[name] for name in names])
         return [name for name, whole in zip(names, intact, strict=True) if not whole]
 
+    def is_whole(self) -> bool:
+        return self.manifest is not None and not self.bad_files()
+
     def verify(self, files: Iterable[str] | None = None) -> None:
         """Refuse a store that is incomplete or has bad files."""
         if self.manifest is None:

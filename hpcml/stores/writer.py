@@ -62,13 +62,14 @@ class StoreWriter:
 
     def discard_damage(self, splits: Mapping[str, np.ndarray]) -> None:
         """Withdraw the receipts of shards that are no longer as they were written."""
-        store = self.store
+        store = self.store = Store(self.store.path)  # Another writer may have sealed it since.
         if store.manifest is None:
             for shard in set(store.schema.shards) - set(self.missing_shards()):
                 if not all(store.is_intact(*entry) for entry in read_json(self._receipt(shard)).items()):
                     self._receipt(shard).unlink()
             return
-        damaged = set(store.bad_files())
+        if not (damaged := set(store.bad_files())):
+            return
         for shard in store.schema.shards:
             files = [store.shard_file(name, shard) for name in store.schema.arrays]
             if damaged.isdisjoint(files):

@@ -109,3 +109,24 @@ def test_the_bytes_do_not_depend_on_the_number_of_workers(tmp_path):
     assert files(tmp_path / "1.zarr") == files(tmp_path / "2.zarr")
     assert hpcml.simulate("reionization", "2.zarr", {"samples": 32}).action == "skipped"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["1.zarr", "2.zarr"]
+
+
+def test_a_repair_that_fails_is_not_reported_as_finished(monkeypatch):
+    def simulate():
+        keys = {"samples": 16, "cells": 32}
+        return hpcml.simulate("reionization", "a.zarr", keys, on=hpcml.Profile(cpus_per_node=1))
+
+    def full_disk(*_):
+        raise hpcml.RunError("no space left")
+
+    (simulate().path / "power/c/0/0/0/0").unlink()
+    monkeypatch.setattr("hpcml.stores.writer.write_json", full_disk)
+    with pytest.raises(hpcml.RunError, match="no space left"):
+        simulate()
+
+
+def test_a_store_that_another_writer_has_just_sealed_is_left_alone(tmp_path):
+    late = begin_store(tmp_path / "shared", SIMULATION)
+    whole = files(make_store(tmp_path / "shared"))
+    late.discard_damage(SIMULATION.splits())
+    assert files(tmp_path / "shared") == whole
