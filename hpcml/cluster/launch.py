@@ -16,6 +16,7 @@ from hpcml.cluster.supervisor import supervise
 from hpcml.errors import InputError, RunError
 from hpcml.lease import Lease
 from hpcml.runs.jobs import Job, JobRecord, Jobs
+from hpcml.runs.records import LIVE
 from hpcml.runs.squeue import slurm
 
 _TASKS_PER_ARRAY_SLOT = 8
@@ -93,7 +94,7 @@ def finish(job: Job, ours: bool) -> None:
 
 def _wait(job: Job, seconds: float) -> str:
     began = time.monotonic()
-    while (state := job.state()) in ("pending", "running") and (waited := time.monotonic() - began) < seconds:
+    while (state := job.state()) in LIVE and (waited := time.monotonic() - began) < seconds:
         time.sleep(min(0.5 + waited / 30, 30))  # Long jobs should not keep the controller busy.
     return state
 
@@ -104,7 +105,7 @@ def cancel(job: Job) -> None:
     if job.on_slurm:
         with suppress(RunError):  # Without Slurm, the file alone stops the job as soon as it starts.
             slurm("scancel", "--state=PENDING", f"--name={job.record.name}")
-    if _wait(job, _CANCEL_SECONDS) in ("pending", "running"):
+    if _wait(job, _CANCEL_SECONDS) in LIVE:
         if not job.on_slurm:
             raise RunError(f"{job.label} has been told to stop, and is still finishing its step")
         slurm("scancel", f"--name={job.record.name}")

@@ -86,9 +86,8 @@ class Search:
             if (record := member.record()).state == "failed":
                 self.fail(trial, f"{member.name}: {record.error}")
                 return False
-        if not all(
-            member.has_reached(epoch) for member in members
-        ):  # Its node saw the stop flag before we did.
+        # Its node may have seen the stop flag before we did.
+        if not all(member.has_reached(epoch) for member in members):
             self.waiting.append(trial)
             return False
         score = statistics.fmean(_best_score(member, epoch) for member in members)

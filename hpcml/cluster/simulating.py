@@ -39,8 +39,7 @@ class Simulating(Work):
         self._writer = StoreWriter(self.job.target)
 
     def _missing(self) -> list[int]:
-        share = self.part.share
-        return [shard for shard in self._writer.missing_shards() if share is None or str(shard) in share]
+        return [shard for shard in self._writer.missing_shards() if self.part.owns(str(shard))]
 
     def _plan(self, resources: Resources) -> Plan:
         return Plan.make(self.job, resources, max(1, len(self._missing())))

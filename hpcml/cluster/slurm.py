@@ -88,7 +88,7 @@ def _executor(folder: Path, job: JobRecord, after: str | None) -> _Executor:
 
 
 def script(folder: Path, job: JobRecord, after: str | None) -> str:
-    return _executor(folder, job, after).script(len(job.shares or [None]))
+    return _executor(folder, job, after).script(job.part_count)
 
 
 def submit(folder: Path, job: JobRecord, after: str | None) -> str:
@@ -98,7 +98,7 @@ def submit(folder: Path, job: JobRecord, after: str | None) -> str:
     executor = _executor(folder, job, after)
     # A queued job runs the code that was submitted, whatever happens to the installation meanwhile.
     shutil.copytree(PACKAGE_FOLDER, folder / "code" / "hpcml", ignore=shutil.ignore_patterns("__pycache__"))
-    parts = range(len(job.shares or [None]))
+    parts = range(job.part_count)
     try:
         with redirect_stderr(io.StringIO()):  # submitit echoes what it also raises.
             submitted = executor.map_array(run_task, [folder] * len(parts), parts)

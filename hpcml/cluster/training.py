@@ -11,6 +11,8 @@ from hpcml.runs.folder import MemberFolder, Run
 from hpcml.runs.jobs import JobRecord, Part
 from hpcml.runs.records import RunRecord
 
+_UPDATE_HINT = ". After a fix to your code, use `hpcml resume --update-code`"
+
 
 def first_plan(job: JobRecord, run: RunRecord, resources: Resources) -> Plan:
     """For a sweep's trials, or for a plain run's members."""
@@ -25,8 +27,7 @@ class Training(Work):
         self._run = Run(self.job.target)
 
     def _unfinished(self) -> list[MemberFolder]:
-        share = self.part.share
-        return [member for member in self._run.unfinished_members() if share is None or member.name in share]
+        return [member for member in self._run.unfinished_members() if self.part.owns(member.name)]
 
     def _plan(self, resources: Resources) -> Plan:
         return Plan.make(self.job, resources, len(self._run.final_members()) or 1)
@@ -75,15 +76,13 @@ class Training(Work):
         failed = [member for member in members if member.record().state == "failed"]
         if failed and not self.part.should_stop():
             others = f" (and {len(failed) - 1} more)" if len(failed) > 1 else ""
-            hint = ". After a fix to your code, use `hpcml resume --update-code`" * bool(
-                self._run.record.code
-            )
+            hint = _UPDATE_HINT if self._run.record.code else ""
             raise RunError(f"{failed[0].name} failed{others}: {failed[0].record().error}{hint}")
 
     def is_finished(self) -> bool:
-        return self._run.is_finished() if self.part.share is None else not self._unfinished()
+        return self._run.is_finished() if self.job.shares is None else not self._unfinished()
 
     def saved_progress(self) -> int:
-        run, share = self._run.snapshot(), self.part.share
-        members = [member for member in run.all_members() if share is None or member.name in share]
+        run = self._run.snapshot()
+        members = [member for member in run.all_members() if self.part.owns(member.name)]
         return saved_steps(members) + sum(trial.state != "running" for trial in run.standings().trials)

@@ -71,9 +71,8 @@ def simulate(
             raise
         return Outcome(path, "finished")  # We waited for another command, which then tidied its job away.
     if outcome.action == "finished" and not any(job.on_slurm for job in jobs.all()):
-        shutil.rmtree(
-            jobs.path, ignore_errors=True
-        )  # A local job that went well leaves nothing worth reading.
+        # A local job that went well leaves nothing worth reading.
+        shutil.rmtree(jobs.path, ignore_errors=True)
     return outcome
 
 

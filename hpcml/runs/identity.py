@@ -112,15 +112,14 @@ class Request:
     def apply(self, path: Path) -> Run:
         """Create or extend the run. The caller holds the folder's lease."""
         self.check(path)
-        if Run.exists(path):
-            run = Run(path)
-            record = run.record.model_copy(update={"counts": self._counts(run)})
-        else:
-            record = self.record.model_copy()
-        if self.accept_new_code or not Run.exists(path):
+        run = Run(path) if Run.exists(path) else None
+        record = (
+            run.record.model_copy(update={"counts": self._counts(run)}) if run else self.record.model_copy()
+        )
+        if self.accept_new_code or not run:
             record.code = copy_code(self.recipe, path / "code")
         write_recipe(path / "recipe.yaml", self.recipe)
-        if Run.exists(path) and (record.code != run.record.code or (run.is_searched() and not run.winner())):
+        if run and (record.code != run.record.code or (run.is_searched() and not run.winner())):
             _reopen_failed_trials(run)
         record.write(path / "run.json")
         return Run(path)

@@ -11,7 +11,7 @@ from pydantic import PositiveInt
 from hpcml.files import write_atomic
 from hpcml.lease import Lease
 from hpcml.runs.profile import Profile
-from hpcml.runs.records import Record, State
+from hpcml.runs.records import LIVE, Record, State
 from hpcml.runs.squeue import NO_ANSWER, QueueEntry, squeue
 
 
@@ -31,6 +31,10 @@ class JobRecord(Record):
     """Unique, since Slurm reuses its ids."""
     id: str | None = None
     """Slurm's, or the host and process."""
+
+    @property
+    def part_count(self) -> int:
+        return len(self.shares) if self.shares else 1
 
 
 class PartRecord(Record):
@@ -57,10 +61,10 @@ class Part:
         """While it exists, workers on every node save and leave."""
         return self.path / "stop"
 
-    @property
-    def share(self) -> list[str] | None:
+    def owns(self, piece: str) -> bool:
+        """Whether a member or a shard falls to this part."""
         shares = self.job.record.shares
-        return shares[self.index] if shares else None
+        return shares is None or piece in shares[self.index]
 
     def should_stop(self) -> bool:
         return self.stop_file.exists() or self.job.cancel_file.exists()
@@ -94,7 +98,7 @@ class Job:
 
     @property
     def parts(self) -> list[Part]:
-        return [Part(self, index) for index in range(len(self.record.shares or [None]))]
+        return [Part(self, index) for index in range(self.record.part_count)]
 
     @property
     def cancel_file(self) -> Path:
@@ -167,7 +171,7 @@ class Jobs:
 
     def live(self) -> Job | None:
         job = self.last()
-        return job if job and job.state() in ("pending", "running") else None
+        return job if job and job.state() in LIVE else None
 
     def next_path(self) -> Path:
         last = self.last()

@@ -11,6 +11,7 @@ from hpcml.runs.space import Sweep
 from hpcml.stores.schema import Schema
 
 State = Literal["pending", "running", "interrupted", "failed", "done"]
+LIVE = ("pending", "running")
 
 
 class Record(Options):

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from hpcml.runs.folder import MemberFolder, Run
-from hpcml.runs.records import MemberRecord, Record, State, Trial
+from hpcml.runs.records import LIVE, MemberRecord, Record, State, Trial
 
 
 class MemberStatus(MemberRecord):
@@ -50,7 +50,7 @@ def run_status(run: Run) -> RunStatus:
     job = run.jobs.last()
     state = job.state() if job else "interrupted"
     run = run.snapshot()
-    live = state in ("pending", "running")
+    live = state in LIVE
     if not live and run.is_finished():
         state = "done"
     elif state == "done":

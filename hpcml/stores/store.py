@@ -68,7 +68,8 @@ class Store:
                 "repeat the command that makes it, "
                 "or queue behind its job with --after"
             )
-        for name in self.bad_files(files):
+        if bad := self.bad_files(files):
+            name = bad[0]
             problem = "damaged" if (self.path / name).exists() else "missing"
             raise InputError(
                 f"in the store {self.path}, {name} is {problem}: repeat the command that made it to mend it"
