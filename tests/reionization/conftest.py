@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from hpcml.reionization.simulation import ReionizationOptions, ReionizationSimulation
+from hpcml.reionization.simulator.simulation import ReionizationOptions, ReionizationSimulation
 from hpcml.reionization.task import NeutralFractionOptions, NeutralFractionTask
 from hpcml.stores.schema import Schema
 

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hpcml.reionization import cosmology, halos
-from hpcml.reionization.density import Box
+from hpcml.reionization.simulator import cosmology, halos
+from hpcml.reionization.simulator.density import Box
 
 _RADIUS_STEP = 1.1
 _CELL_RADIUS = (4 * math.pi / 3) ** (-1 / 3)

@@ -4,10 +4,10 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hpcml.reionization import cosmology, halos
-from hpcml.reionization.density import Box, DensityFields
-from hpcml.reionization.ionisation import ExcursionSet, radii_mpc
-from hpcml.reionization.sources import PRIOR_HIGH, PRIOR_LOW, Sources
+from hpcml.reionization.simulator import cosmology, halos
+from hpcml.reionization.simulator.density import Box, DensityFields
+from hpcml.reionization.simulator.ionisation import ExcursionSet, radii_mpc
+from hpcml.reionization.simulator.sources import PRIOR_HIGH, PRIOR_LOW, Sources
 
 BOX = Box(64, 16)
 PLANES = np.arange(BOX.cells)

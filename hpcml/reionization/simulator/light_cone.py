@@ -4,11 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hpcml.reionization import bands, cosmology
-from hpcml.reionization.cosmology import HUBBLE, OMEGA_BARYON, OMEGA_MATTER
-from hpcml.reionization.density import Box
-from hpcml.reionization.ionisation import ExcursionSet
-from hpcml.reionization.sources import Sources
+from hpcml.reionization import bands
+from hpcml.reionization.simulator import cosmology
+from hpcml.reionization.simulator.cosmology import HUBBLE, OMEGA_BARYON, OMEGA_MATTER
+from hpcml.reionization.simulator.density import Box
+from hpcml.reionization.simulator.ionisation import ExcursionSet
+from hpcml.reionization.simulator.sources import Sources
 
 DENSITY_REDSHIFT = float(bands.redshift(bands.CENTRES_MHZ[1]))
 """Where a light cone takes its density field. Linear growth from there is about ±13% at the ends."""

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcml.reionization import bands, halos
+from hpcml.reionization import bands
+from hpcml.reionization.simulator import halos
 
 PHOTONS_PER_STELLAR_BARYON = 5000
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from hpcml.errors import InputError
 from hpcml.reionization import bands
-from hpcml.reionization.cosmology import HUBBLE
+from hpcml.reionization.simulator.cosmology import HUBBLE
 
 Window = Literal["hann", "none"]
 

@@ -5,8 +5,8 @@ import pytest
 from colossus.cosmology.cosmology import Cosmology
 from colossus.lss.mass_function import modelSheth99
 
-from hpcml.reionization import cosmology, halos
-from hpcml.reionization.cosmology import HUBBLE
+from hpcml.reionization.simulator import cosmology, halos
+from hpcml.reionization.simulator.cosmology import HUBBLE
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 from scipy.special import binom
 
-from hpcml.reionization import cosmology
+from hpcml.reionization.simulator import cosmology
 
 _EDGES_MSUN = np.geomspace(1e6, 1e14, 97)
 MASSES_MSUN = np.sqrt(_EDGES_MSUN[1:] * _EDGES_MSUN[:-1])

@@ -3,10 +3,10 @@ import pytest
 import torch
 
 from hpcml.errors import InputError
-from hpcml.reionization.density import Box, DensityFields
-from hpcml.reionization.light_cone import DENSITY_REDSHIFT, LightCone
-from hpcml.reionization.simulation import ReionizationOptions, ReionizationSimulation
-from hpcml.reionization.sources import PRIOR_HIGH, PRIOR_LOW, Sources
+from hpcml.reionization.simulator.density import Box, DensityFields
+from hpcml.reionization.simulator.light_cone import DENSITY_REDSHIFT, LightCone
+from hpcml.reionization.simulator.simulation import ReionizationOptions, ReionizationSimulation
+from hpcml.reionization.simulator.sources import PRIOR_HIGH, PRIOR_LOW, Sources
 
 
 def simulation_of(**keys):

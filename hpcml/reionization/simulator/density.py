@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hpcml.reionization import cosmology
+from hpcml.reionization.simulator import cosmology
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,11 @@ import pytest
 import torch
 
 from hpcml.errors import InputError
-from hpcml.reionization import bands, cosmology
-from hpcml.reionization.cosmology import HUBBLE
-from hpcml.reionization.density import Box, DensityFields
-from hpcml.reionization.spectrum import PowerSpectrum
+from hpcml.reionization import bands
+from hpcml.reionization.simulator import cosmology
+from hpcml.reionization.simulator.cosmology import HUBBLE
+from hpcml.reionization.simulator.density import Box, DensityFields
+from hpcml.reionization.simulator.spectrum import PowerSpectrum
 
 
 @pytest.mark.parametrize("window", ["hann", "none"])

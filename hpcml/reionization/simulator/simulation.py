@@ -8,10 +8,10 @@ import torch
 from pydantic import Field
 
 from hpcml.reionization import bands
-from hpcml.reionization.density import Box, DensityFields
-from hpcml.reionization.light_cone import DENSITY_REDSHIFT, LightCone, slice_redshifts
-from hpcml.reionization.sources import Sources, draw_sources
-from hpcml.reionization.spectrum import PowerSpectrum, Window
+from hpcml.reionization.simulator.density import Box, DensityFields
+from hpcml.reionization.simulator.light_cone import DENSITY_REDSHIFT, LightCone, slice_redshifts
+from hpcml.reionization.simulator.sources import Sources, draw_sources
+from hpcml.reionization.simulator.spectrum import PowerSpectrum, Window
 from hpcml.stores.schema import SPLITS, ArraySpec
 from hpcml.stores.simulation import Simulation, SimulationOptions
 
