@@ -46,6 +46,8 @@ class Adam:
         """Apply the gradients, then drop them."""
         gradients = {name: value.grad for name, value in self._parameters.items() if value.grad is not None}
         parameters = [self._parameters[name] for name in gradients]
+        if self._recipe.clip_norm:  # DDP has averaged the gradients by now, so all workers scale alike.
+            nn.utils.clip_grad_norm_(parameters, self._recipe.clip_norm)
         mean, square, steps = ([self.state[f"{kind}/{name}"] for name in gradients] for kind in _MOMENTS)
         adam(
             list(parameters),

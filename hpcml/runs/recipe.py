@@ -38,10 +38,16 @@ class Recipe(Options):
     """With schedule=step, the epochs between two drops of the learning rate."""
     decay_factor: float = Field(0.5, gt=0, le=1)
     """With schedule=step, what each drop multiplies it by."""
+    clip_norm: PositiveFloat | None = None
+    """Scale down any step's gradient that is longer than this."""
     patience: PositiveInt | None = None
     """Stop after this many epochs without a better validation score."""
     precision: Literal["auto", "float32"] = "auto"
     """auto uses bfloat16 where the hardware has it, for as long as accuracy holds."""
+    warm_start: str | None = None
+    """Another run, whose best weights the members start from."""
+    memory_gib: PositiveFloat = 4.0
+    """For a split's examples. A larger split streams from the store, in another order."""
     checkpoint_seconds: NonNegativeFloat = 60.0
     """The most work that a crash can cost."""
     model: dict[str, Any]
