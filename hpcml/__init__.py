@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from hpcml.commands.control import clean as clean
     from hpcml.commands.control import logs as logs
     from hpcml.commands.control import status as status
+    from hpcml.commands.predict import predict as predict
     from hpcml.commands.quickstart import quickstart as quickstart
     from hpcml.commands.recipes import recipe as recipe
     from hpcml.commands.recipes import recipes as recipes
@@ -23,8 +24,8 @@ if TYPE_CHECKING:
     from hpcml.commands.train import train as train
     from hpcml.commands.use import evaluate as evaluate
     from hpcml.commands.use import load as load
-    from hpcml.commands.use import predict as predict
     from hpcml.engine.draws import Draws as Draws
+    from hpcml.engine.prediction import Prediction as Prediction
     from hpcml.engine.task import Batch as Batch
     from hpcml.engine.task import Task as Task
     from hpcml.errors import InputError as InputError
@@ -37,13 +38,15 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "commands.check": ("check",),
     "commands.control": ("cancel", "clean", "logs", "status"),
+    "commands.predict": ("predict",),
     "commands.quickstart": ("quickstart",),
     "commands.recipes": ("recipe", "recipes"),
     "commands.report": ("report",),
     "commands.simulate": ("info", "simulate"),
     "commands.train": ("resume", "sweep", "train"),
-    "commands.use": ("evaluate", "load", "predict"),
+    "commands.use": ("evaluate", "load"),
     "engine.draws": ("Draws",),
+    "engine.prediction": ("Prediction",),
     "engine.task": ("Batch", "Task"),
     "errors": ("InputError", "RunError"),
     "options": ("Options",),

@@ -217,14 +217,16 @@ def evaluate(run: a.Run, keys: a.Keys = None, json: a.Json = False) -> None:
 def predict(
     run: a.Run,
     words: Annotated[list[str], Argument(metavar="FILE... [KEY=VALUE]...")],
-    out: Annotated[Path | None, Option(metavar="FILE.csv", help="Write the table here.")] = None,
+    out: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="A .csv, .h5, .zarr, .png or .pdf. May be repeated.")
+    ] = None,
     force: a.Force = False,
     json: a.Json = False,
 ) -> None:
     """Predict from your own files."""
     keys = [word for word in words if "=" in word and not Path(word).exists()]
     files = [word for word in words if word not in keys]
-    show.prediction(hpcml.predict(run, files, a.overrides(keys), out=out, force=force), out, json)
+    show.prediction(hpcml.predict(run, files, a.overrides(keys), out=out or (), force=force), json)
 
 
 @app.command()

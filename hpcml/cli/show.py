@@ -16,8 +16,8 @@ from hpcml.runs.tables import cell_text
 if TYPE_CHECKING:
     from hpcml.commands.check import Finding
     from hpcml.commands.launching import Outcome
+    from hpcml.commands.predict import Predicted
     from hpcml.commands.simulate import StoreInfo
-    from hpcml.commands.use import Predicted
     from hpcml.engine.evaluation import Evaluation
     from hpcml.runs.status import RunStatus
 
@@ -188,16 +188,24 @@ def evaluation(scored: Evaluation) -> None:
     _notes(scored.notes)
 
 
-def prediction(predicted: Predicted, out: Path | None, json: bool) -> None:
-    table, rows = predicted.table, len(next(iter(predicted.table.values())))
+def prediction(predicted: Predicted, json: bool) -> None:
     if json:
-        answer = predicted.prediction
-        _json({"mean": answer.mean, "spread": answer.spread, "table": table, "notes": predicted.notes})
-    elif out:
-        print(f"Wrote {rows} rows to {out}.")
-    elif rows > _PREDICTION_ROWS and sys.stdout.isatty():
+        whole = len(predicted.prediction.mean) == predicted.observations
+        arrays = {"mean": predicted.prediction.mean, "spread": predicted.prediction.spread} if whole else {}
+        _json(arrays | {name: value for name, value in vars(predicted).items() if name != "prediction"})
+        return
+    table = {name: values.tolist() for name, values in predicted.table.items()}
+    rows = len(next(iter(table.values())))
+    if rows <= _PREDICTION_ROWS or not (predicted.written or sys.stdout.isatty()):
+        _table(table)
+    elif not predicted.written:
         _table({name: values[:_PREDICTION_ROWS] for name, values in table.items()})
         print(f"... and {rows - _PREDICTION_ROWS} more rows: write them all with --out FILE.csv")
-    else:
-        _table(table)
+    for title, columns in predicted.summary.items():
+        print(f"\n{title}")
+        _table({name: values[:_PREDICTION_ROWS].tolist() for name, values in columns.items()})
+        if (more := len(next(iter(columns.values()))) - _PREDICTION_ROWS) > 0:
+            print(f"... and {more} more rows: see them all with --json")
+    if predicted.written:
+        print(f"Wrote {', '.join(map(_short, predicted.written))}: {predicted.observations} observation(s).")
     _notes(predicted.notes)

@@ -2,39 +2,22 @@
 
 import statistics
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import ArrayLike
 from torch import nn
 
 from hpcml.engine import checkpoints, hardware
 from hpcml.engine.assembly import Assembly
+from hpcml.engine.prediction import Committee, Prediction
 from hpcml.engine.task import Task
 from hpcml.errors import InputError
+from hpcml.options import Options
 from hpcml.runs.folder import MemberFolder, Run
 from hpcml.stores.schema import Schema
 
 _OUTLIER = 3.0
 """A member whose validation score is this many times the median is pointed out."""
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """Arrays with one entry for each observation."""
-
-    mean: np.ndarray
-    spread: np.ndarray
-    """The members' standard deviation: how far seeds disagree, not an error bar. NaN for a single model."""
-    members: np.ndarray
-    """Each member's own prediction, along an extra first axis."""
-
-    @classmethod
-    def of(cls, members: np.ndarray) -> "Prediction":
-        mean = members.mean(axis=0)
-        return cls(mean, members.std(axis=0, ddof=1) if len(members) > 1 else mean * np.nan, members)
 
 
 class Ensemble:
@@ -59,21 +42,18 @@ class Ensemble:
                 raise InputError(f"{member.weights} does not fit this model and store: {error}") from None
             self.models[member.name] = model.to(self.device).eval()
 
+    def predict(self, observed: Any, **conditions: Any) -> Prediction:
+        """From observations along the first axis, in the units that users hold them in."""
+        return self.answer(observed, self.conditions(conditions))
+
+    def conditions(self, keys: Mapping[str, Any]) -> Options:
+        return self.task.conditions_type.parse(keys)
+
     @torch.no_grad()
     @hardware.true_float32()
-    def predict(self, observed: ArrayLike) -> Prediction:
-        """From observations along the first axis, in the units that users hold them in."""
-        values = np.array(observed, dtype=np.float32, order="C", ndmin=1)
-        if values.size == 0 or not np.isfinite(values).all():
-            raise InputError("the input is empty, or has NaN or infinity in it")
-        self.task.check(values)
-        parts = []
-        for batch in torch.from_numpy(values).split(2 * self.recipe.batch_size):
-            answers = [
-                self.task.infer(model, batch.to(self.device, copy=True)) for model in self.models.values()
-            ]
-            parts.append(torch.stack(answers).cpu())
-        return Prediction.of(torch.cat(parts, dim=1).numpy())
+    def answer(self, observed: Any, conditions: Options) -> Prediction:
+        committee = Committee(self.models, self.device, 2 * self.recipe.batch_size)
+        return self.task.answer(committee, observed, conditions)
 
 
 def _usable_members(run: Run) -> tuple[list[MemberFolder], list[str]]:

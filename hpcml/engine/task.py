@@ -1,7 +1,7 @@
 """The protocol between a science, or a user's own problem, and the engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from hpcml.engine.draws import Draws
 from hpcml.engine.metrics import regression_metrics
+from hpcml.engine.prediction import Committee, Prediction, finite_array
 from hpcml.errors import InputError
 from hpcml.options import Options
 from hpcml.stores.schema import Schema
@@ -33,6 +34,8 @@ class Task(ABC, Generic[OptionsT]):
 
     options_type: ClassVar[type[Options]] = Options
     """The keys under `task.`."""
+    conditions_type: ClassVar[type[Options]] = Options
+    """The keys of `hpcml predict`, which describe the user's observations."""
     networks: ClassVar[Mapping[str, Callable[..., nn.Module]]] = {}
     """Short names for `model.class`. The other keys under `model.` are the network's arguments."""
     arrays: Sequence[str] = ("x", "y")
@@ -86,8 +89,16 @@ class Task(ABC, Generic[OptionsT]):
     # Evaluation
 
     def predict(self, model: nn.Module, batch: Batch) -> Tensor:
-        """In the units of `y`. An ensemble averages this over its members."""
+        """In the units of `y`, or whatever else `metrics` wants, such as draws from a posterior."""
         return model(batch["x"])
+
+    def point(self, prediction: Tensor) -> Tensor:
+        """The best guess within a prediction."""
+        return prediction
+
+    def pool(self, pooled: Tensor, prediction: Tensor, count: int) -> Tensor:
+        """An ensemble's prediction once member number `count`, the second or later, joins it: their mean."""
+        return pooled + (prediction - pooled) / count
 
     def metrics(self, prediction: Tensor, batch: Batch) -> dict[str, float]:
         """Measures over a whole split, on the CPU."""
@@ -99,19 +110,19 @@ class Task(ABC, Generic[OptionsT]):
 
     # Users' own inputs
 
-    def read(self, files: Sequence[Path]) -> np.ndarray:
-        """The observations in the files given to `hpcml predict`, along the first axis."""
+    def read(self, files: Sequence[Path], conditions: Any) -> Iterator[Any]:
+        """The observations in the files given to `hpcml predict`, in blocks that `answer` takes."""
         raise InputError(f"{type(self).__name__} reads no files: use hpcml.load(run).predict(array)")
+
+    def answer(self, committee: Committee, observed: Any, conditions: Any) -> Prediction:
+        """For observations as users hold them: by default an array, with one along each first axis."""
+        values = finite_array(observed)
+        self.check(values)
+        return Prediction.of(committee.ask(self.infer, values))
 
     def check(self, observed: np.ndarray) -> None:
         """Raise InputError for observations that would give a confident wrong answer."""
 
     def infer(self, model: nn.Module, observed: Tensor) -> Tensor:
-        """Predict from observations as users hold them, one result for each."""
+        """One member's result for each observation."""
         return self.predict(model, {"x": observed})
-
-    def table(self, mean: np.ndarray, spread: np.ndarray, files: Sequence[Path]) -> dict[str, Sequence[Any]]:
-        """The columns that `hpcml predict` prints, from the members' mean and standard deviation."""
-        observation, output = np.indices(mean.reshape(len(mean), -1).shape)
-        columns = {"observation": observation, "output": output, "mean": mean, "spread": spread}
-        return {name: column.ravel().tolist() for name, column in columns.items()}

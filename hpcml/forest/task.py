@@ -1,7 +1,8 @@
 """Recover the smoothed temperature along a sightline from its flux."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 
 from hpcml.engine.draws import Draws
 from hpcml.engine.metrics import regression_metrics
+from hpcml.engine.prediction import Committee, Prediction, Table, finite_array
 from hpcml.engine.task import Batch, Task
 from hpcml.errors import InputError
 from hpcml.forest import spectra
@@ -52,6 +54,23 @@ class TemperatureOptions(Options):
     def _no_noise_is_null(cls, value: Any) -> Any:
         # JSON has no infinity.
         return None if value in ("inf", math.inf) else value
+
+
+@dataclass(frozen=True, kw_only=True)
+class Temperatures(Prediction):
+    """In K, with shape (sightlines, pixels)."""
+
+    position_mpc_h: np.ndarray
+
+    def table(self) -> Table:
+        sightline, pixel = np.indices(self.mean.shape)
+        columns = {
+            "observation": sightline,
+            "position_mpc_h": self.position_mpc_h[pixel],
+            "temperature_k": self.mean,
+            "spread_k": self.spread,
+        }
+        return {name: column.ravel() for name, column in columns.items()}
 
 
 class TemperatureTask(Task[TemperatureOptions]):
@@ -152,21 +171,13 @@ class TemperatureTask(Task[TemperatureOptions]):
 
     # Users' own inputs
 
-    def read(self, files: Sequence[Path]) -> np.ndarray:
-        return np.concatenate([spectra.read_flux(path, self.pixels, self.mean_flux) for path in files])
+    def read(self, files: Sequence[Path], conditions: Options) -> Iterator[np.ndarray]:
+        return (spectra.read_flux(path, self.pixels, self.mean_flux) for path in files)
 
-    def check(self, observed: np.ndarray) -> None:
-        spectra.check_flux(observed, self.pixels, self.mean_flux)
-
-    def table(self, mean: np.ndarray, spread: np.ndarray, files: Sequence[Path]) -> dict[str, Sequence[Any]]:
-        sightline, pixel = np.indices(mean.shape)
-        columns = {
-            "sightline": sightline,
-            "position_mpc_h": self._positions_mpc_h[pixel],
-            "temperature_k": mean,
-            "spread_k": spread,
-        }
-        return {name: column.ravel().tolist() for name, column in columns.items()}
+    def answer(self, committee: Committee, observed: Any, conditions: Options) -> Prediction:
+        flux = finite_array(observed)
+        spectra.check_flux(flux, self.pixels, self.mean_flux)
+        return Temperatures.of(committee.ask(self.infer, flux), position_mpc_h=self._positions_mpc_h)
 
     @property
     def _positions_mpc_h(self) -> np.ndarray:

@@ -21,7 +21,7 @@ def shipped(package: str, prefix: str = "") -> dict[str, Path]:
 def recipes() -> dict[str, Path]:
     found: dict[str, Path] = {}
     for name, point in sorted(plugins.registered("recipe").items()):
-        found |= shipped(point.module, f"{name}/")
+        found |= shipped(point.module, "" if name == "hpcml" else f"{name}/")
     return found
 
 

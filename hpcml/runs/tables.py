@@ -5,15 +5,17 @@ import io
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from hpcml.errors import InputError
 from hpcml.files import write_atomic
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from hpcml.runs.records import Trial
 
-Columns = Mapping[str, Sequence[Any]]
+Columns = Mapping[str, "Sequence[Any] | np.ndarray"]
 
 
 def check_new_file(path: Path, suffix: str, force: bool) -> None:
@@ -38,10 +40,24 @@ def _csv_cell(value: Any) -> Any:
     )
 
 
+def _csv_column(values: Any) -> list[Any]:
+    if isinstance(values, Sequence) or values.dtype.kind not in "fiu":
+        return list(map(_csv_cell, values))
+    text = values.astype(str)  # Of a float32, only the digits that it has.
+    text[text == "nan"] = ""
+    return text.tolist()
+
+
+def append_csv(file: TextIO, columns: Columns, header: bool) -> None:
+    writer = csv.writer(file, lineterminator="\n")
+    if header:
+        writer.writerow(map(_csv_cell, columns))
+    writer.writerows(zip(*map(_csv_column, columns.values()), strict=True))
+
+
 def write_csv(path: Path, columns: Columns) -> None:
     text = io.StringIO()
-    rows = [list(columns), *zip(*columns.values(), strict=True)]
-    csv.writer(text, lineterminator="\n").writerows(map(_csv_cell, row) for row in rows)
+    append_csv(text, columns, header=True)
     write_atomic(path, text.getvalue())
 
 

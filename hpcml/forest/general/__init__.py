@@ -1,0 +1,1 @@
+"""One network that measures temperature in any spectrum."""

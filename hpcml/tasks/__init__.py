@@ -1,0 +1,1 @@
+"""Tasks for any store, and the parts that the sciences build theirs from."""
