@@ -1,4 +1,6 @@
-"""Where quasars have heated the gas: two patches on each sightline."""
+"""Where quasars have heated the gas: patches on periodic sightlines."""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -6,14 +8,32 @@ from torch import Tensor
 from hpcml.engine.draws import Draws
 
 
-def patch_mask(draws: Draws, pixels: int, width: int, gap: int) -> Tensor:
-    """True inside two patches of `width` pixels on a periodic sightline, shape (sightlines, pixels).
+class Patches(NamedTuple):
+    starts: Tensor
+    """The first pixel of each, shape (sightlines, patches)."""
+    width: int
+    """In pixels."""
 
-    Every placement that leaves `gap` pixels or more between them, on both sides, is equally likely.
-    """
-    first, second = draws.uniform("patches", 2, 1).unbind(1)
-    slack = pixels - 2 * (width + gap)
-    separation = width + gap + (second * (slack + 1)).int().clamp(max=slack)
-    index = torch.arange(pixels, dtype=torch.int32, device=first.device)
-    past_first = (index - (first * pixels).int()) % pixels
-    return (past_first < width) | ((past_first >= separation) & (past_first < separation + width))
+    @classmethod
+    def draw(cls, draws: Draws, pixels: int, width: int, gap: int) -> "Patches":
+        """Two on each sightline. Every placement with `gap` pixels or more between them is equally likely."""
+        first, second = draws.uniform("patches", 2).unbind(1)
+        slack = pixels - 2 * (width + gap)
+        start = (first * pixels).long()
+        separation = width + gap + (second * (slack + 1)).long().clamp(max=slack)
+        return cls(torch.stack([start, start + separation], dim=1) % pixels, width)
+
+    def mask(self, pixels: int) -> Tensor:
+        """True inside a patch, shape (sightlines, pixels)."""
+        index = torch.arange(pixels, dtype=torch.int32, device=self.starts.device)
+        past_start = index - self.starts.int()[..., None]
+        return (((past_start >= 0) & (past_start < self.width)) | (past_start < self.width - pixels)).any(1)
+
+    def inside(self, values: Tensor) -> Tensor:
+        """The part of `values` (sightlines, pixels) in each patch, shape (sightlines, patches, width)."""
+        index = self.starts[..., None] + torch.arange(self.width, device=values.device)
+        return values.gather(1, index.flatten(1) % values.shape[1]).view(index.shape)
+
+
+def patch_mask(draws: Draws, pixels: int, width: int, gap: int) -> Tensor:
+    return Patches.draw(draws, pixels, width, gap).mask(pixels)
