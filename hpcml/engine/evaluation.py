@@ -31,7 +31,7 @@ class Evaluation:
 @true_float32()
 def evaluate(ensemble: Ensemble, store: Store, split: str) -> tuple[Evaluation, Tensor, Batch]:
     """Also returns the pooled prediction and the examples that it is for, on the CPU."""
-    task = ensemble.task
+    task = ensemble.task.for_evaluation()
     examples = Examples.load(task, store, split, ensemble.device)
     batches = [
         examples.fixed_batch(numbers) for numbers in examples.evaluation_batches(ensemble.recipe.batch_size)

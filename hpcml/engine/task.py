@@ -88,6 +88,10 @@ class Task(ABC, Generic[OptionsT]):
 
     # Evaluation
 
+    def for_evaluation(self) -> "Task":
+        """The task as it is scored. Its examples may hold more, which only `metrics` needs."""
+        return self
+
     def predict(self, model: nn.Module, batch: Batch) -> Tensor:
         """In the units of `y`, or whatever else `metrics` wants, such as draws from a posterior."""
         return model(batch["x"])
