@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from hpcml.commands.control import clean as clean
     from hpcml.commands.control import logs as logs
     from hpcml.commands.control import status as status
+    from hpcml.commands.importing import import_files as import_files
     from hpcml.commands.predict import predict as predict
     from hpcml.commands.quickstart import quickstart as quickstart
     from hpcml.commands.recipes import recipe as recipe
@@ -38,6 +39,7 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "commands.check": ("check",),
     "commands.control": ("cancel", "clean", "logs", "status"),
+    "commands.importing": ("import_files",),
     "commands.predict": ("predict",),
     "commands.quickstart": ("quickstart",),
     "commands.recipes": ("recipe", "recipes"),

@@ -38,7 +38,7 @@ def quickstart(folder: Annotated[Path, Argument(metavar="[DIR]")] = Path("quicks
 
 @app.command()
 def simulate(
-    kind: Annotated[str, Argument(help="reionization or forest.")],
+    kind: Annotated[str, Argument(help="reionization, forest, or your own FILE.py:FUNCTION.")],
     store: Path,
     keys: a.Keys = None,
     on: a.On = None,
@@ -54,6 +54,25 @@ def simulate(
         hpcml.simulate(kind, store, a.overrides(keys), on=where, after=after, wait=wait, dry_run=dry_run),
         json,
     )
+
+
+@app.command("import")
+def import_files(
+    words: Annotated[list[str], Argument(metavar="FILE... [KEY=VALUE]...")],
+    out: Annotated[Path, Option(metavar="STORE", help="The store to write.")],
+    force: Annotated[bool, Option("--force", help="Replace another store that is there.")] = False,
+    json: a.Json = False,
+) -> None:
+    """Make a store from your own files.
+
+    Keys: NAME=SOURCE, NAME.unit, NAME.axes, NAME.dtype, split, group, fractions, seed, format.
+    """
+    keys = [word for word in words if "=" in word and not Path(word).exists()]
+    files = [word for word in words if word not in keys]
+    outcome = hpcml.import_files(files, a.overrides(keys), out=out, force=force)
+    show.outcome(outcome, json)
+    if not json:
+        show.store(hpcml.info(outcome))
 
 
 @app.command()

@@ -1,0 +1,1 @@
+"""Sightlines from hydrodynamic simulations, as forest stores."""
