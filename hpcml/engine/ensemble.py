@@ -26,7 +26,7 @@ class Ensemble:
     def __init__(
         self, run: Run, task_overrides: Mapping[str, Any] | None = None, schema: Schema | None = None
     ) -> None:
-        members, self.notes = _usable_members(run)
+        members, self.notes = usable_members(run)
         """Which members are left out, unfinished or suspect."""
         recipe = run.recipe.with_overrides(members[0].overrides).with_overrides(task_overrides or {})
         assembly = Assembly(recipe, run.code)
@@ -49,14 +49,13 @@ class Ensemble:
     def conditions(self, keys: Mapping[str, Any]) -> Options:
         return self.task.conditions_type.parse(keys)
 
-    @torch.no_grad()
-    @hardware.true_float32()
     def answer(self, observed: Any, conditions: Options) -> Prediction:
         committee = Committee(self.models, self.device, 2 * self.recipe.batch_size)
-        return self.task.answer(committee, observed, conditions)
+        with hardware.inference(self.device):
+            return self.task.answer(committee, observed, conditions)
 
 
-def _usable_members(run: Run) -> tuple[list[MemberFolder], list[str]]:
+def usable_members(run: Run) -> tuple[list[MemberFolder], list[str]]:
     records = [(member, member.record()) for member in run.final_members()]
     trained = [
         (member, record) for member, record in records if record.state != "failed" and member.weights.exists()

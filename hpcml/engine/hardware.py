@@ -9,7 +9,9 @@ from functools import cache
 
 import torch
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+from hpcml.engine.shortcuts import seed_torch
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def usable_cpus() -> int:
@@ -41,6 +43,14 @@ def _stream(device: torch.device, slot: int) -> torch.cuda.Stream:
 
 
 @contextmanager
+def inference(device: torch.device) -> Iterator[None]:
+    """In float32, with the same random numbers each time, as for draws from a posterior."""
+    with torch.no_grad(), true_float32(), torch.random.fork_rng([device] if device.type == "cuda" else []):
+        seed_torch(0, device)
+        yield
+
+
+@contextmanager
 def true_float32() -> Iterator[None]:
     """cuDNN would otherwise round convolutions to TF32, and pick its algorithms by timing them."""
     with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False):
@@ -51,8 +61,8 @@ def keep_freed_memory() -> None:
     """Stop glibc from returning each step's tensors to the kernel, only to fault them in again."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**28)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
 
 
 @contextmanager

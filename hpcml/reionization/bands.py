@@ -8,6 +8,8 @@ REST_FREQUENCY_MHZ = 1420.405752
 EDGES_MHZ = ((151.0, 165.9), (166.0, 180.9), (181.0, 195.9))
 CENTRES_MHZ = np.mean(EDGES_MHZ, axis=1)
 NAMES = tuple(f"{low:g}-{high:g} MHz" for low, high in EDGES_MHZ)
+KEYS = tuple(f"{low:g}mhz" for low, _ in EDGES_MHZ)
+"""In the names of metrics."""
 
 K_EDGES_H_MPC = np.linspace(0.025, 0.525, 11).round(3)
 """In h/Mpc, for k∥ and k⊥ alike."""

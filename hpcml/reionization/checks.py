@@ -4,24 +4,60 @@ import numpy as np
 
 from hpcml.errors import InputError
 from hpcml.reionization import bands
-from hpcml.reionization.noise import FLOOR_100H, LEVELS, Noise
+from hpcml.reionization.noise import FLOOR_100H, LEVELS, NAMED_LEVELS, Noise
 
 MAX_MEDIAN_POWER = 10.0
 """In K² (Mpc/h)³: a hundred times the 100 h floor, and more than that above any signal."""
+MIN_PEAK_POWER = 1e-5
+"""Below this in every cell of every band, no model can tell more than that there is no signal."""
+_FLOOR_TOLERANCE = 0.15
+"""How far a user's mean noise may lie from the training's, in its level and in its shape."""
 
 # In these k∥ rows, the floor rises steeply between these k⊥ columns, while any signal is faint and falling.
 _ROWS, _INNER, _OUTER = slice(5, None), 6, 9
 
 
-def check_spectra(observed: np.ndarray, noise: Noise) -> None:
-    """Raise InputError unless `observed`, of shape (N, 3, 10, 10), suits a model trained with this noise."""
-    if observed.shape[1:] != bands.SHAPE or not len(observed):
+def check_values(observed: np.ndarray) -> None:
+    if observed.shape[1:] != bands.SHAPE:
         raise InputError(
             f"the spectra have shape {observed.shape}, not (N, 3, 10, 10): observation, band, k∥, k⊥"
         )
     for index, spectra in enumerate(observed):
-        if mistake := _mistake(spectra, noise):
+        if mistake := _wrong_values(spectra):
             raise InputError(f"observation {index}: {mistake}")
+
+
+def _wrong_values(spectra: np.ndarray) -> str | None:
+    if not spectra.any():
+        return "every value is zero"
+    if (median := np.median(spectra, axis=(1, 2)).max()) > MAX_MEDIAN_POWER:
+        return f"a median power of {median:.3g} looks like mK²: give {bands.POWER_UNIT}, dividing by 1e6"
+    if spectra.max() < MIN_PEAK_POWER and spectra.min() >= 0:
+        return f"the power is {spectra.max():.3g} at most, far below any signal: give {bands.POWER_UNIT}"
+    if negative := np.count_nonzero(spectra < 0):
+        return (
+            f"{negative} cells are negative, as if the noise were subtracted: "
+            "give the power with its noise, to a model trained with that noise"
+        )
+    return None
+
+
+def check_floor(floor: np.ndarray, name: str) -> None:
+    """A user's mean noise (3, 10, 10) must have the shape of the one that models train with."""
+    if mistake := _wrong_values(floor):
+        raise InputError(f"{name}: {mistake}")
+    if _misfit(floor) > _FLOOR_TOLERANCE:
+        if _misfit(floor.swapaxes(1, 2)) <= _FLOOR_TOLERANCE:
+            raise InputError(f"{name} looks transposed: rows are k∥ and columns k⊥")
+        raise InputError(
+            f"{name} departs by {_misfit(floor):.0%} from the shape of SKA-Low's mean noise, "
+            "which is all that the model was trained for"
+        )
+
+
+def _misfit(floor: np.ndarray) -> float:
+    ratio = floor / FLOOR_100H[:, None, :]
+    return float(np.sqrt(np.mean((ratio / np.median(ratio) - 1) ** 2)))
 
 
 def noise_level(spectra: np.ndarray) -> np.ndarray:
@@ -30,41 +66,41 @@ def noise_level(spectra: np.ndarray) -> np.ndarray:
     return rise / (FLOOR_100H[:, _OUTER] - FLOOR_100H[:, _INNER])
 
 
-def _matches(level: float, noise: Noise) -> bool:
-    if noise == "none":
-        return level < LEVELS["ska-1000h"] / 3
+def check_noise(observed: np.ndarray, levels: np.ndarray, trained: Noise, stated: bool) -> None:
+    """Each observation must hold the floor that it is said to, and the model must know that floor."""
+    low, high = LEVELS[trained]
+    for index, (spectra, level) in enumerate(zip(observed, levels, strict=True)):
+        if not low * (1 - _FLOOR_TOLERANCE) <= level <= high * (1 + _FLOOR_TOLERANCE):
+            raise InputError(f"noise= gives {_describe(level)}, but {_model_has(trained, level)}")
+        by_band = zip(bands.NAMES, noise_level(spectra), noise_level(spectra.swapaxes(1, 2)), strict=True)
+        for band, found, transposed in by_band:
+            where = f"observation {index}: {band}"
+            if transposed > found and not _matches(transposed, 0):
+                raise InputError(
+                    f"{where} looks transposed, as its noise rises down the rows: rows are k∥ and columns k⊥"
+                )
+            if not _matches(found, level):
+                known = stated and trained == "ska" and not _matches(found, 0)
+                conflict = f"noise= gives {_describe(level)}" if known else _model_has(trained, found)
+                raise InputError(f"{where} has {_describe(found)}, but {conflict}")
+
+
+def _matches(found: float, level: float) -> bool:
+    if level == 0:
+        return found < NAMED_LEVELS["ska-1000h"] / 3
     # Scatter moves the estimate by 6% of itself, and a bright signal lowers it by up to 0.02.
-    return 0.65 * LEVELS[noise] - 0.03 < level < 1.35 * LEVELS[noise]
-
-
-def _mistake(spectra: np.ndarray, noise: Noise) -> str | None:
-    if not np.isfinite(spectra).all():
-        return "some values are not finite"
-    if not spectra.any():
-        return "every value is zero"
-    if (median := np.median(spectra, axis=(1, 2)).max()) > MAX_MEDIAN_POWER:
-        return f"a median power of {median:.3g} looks like mK²: give {bands.POWER_UNIT}, dividing by 1e6"
-    if negative := np.count_nonzero(spectra < 0):
-        return (
-            f"{negative} cells are negative, as if the noise were subtracted: "
-            "give the power with its noise, to a model trained with that task.noise"
-        )
-
-    levels = zip(bands.NAMES, noise_level(spectra), noise_level(spectra.swapaxes(1, 2)), strict=True)
-    for band, level, transposed_level in levels:
-        if transposed_level > level and not _matches(transposed_level, "none"):
-            return f"{band} looks transposed, as its noise rises down the rows: rows are k∥ and columns k⊥"
-        if not _matches(level, noise):
-            return f"{band} has {_describe(level)}, but the model has task.noise={noise}: {_remedy(level)}"
-    return None
+    return 0.65 * level - 0.03 < found < 1.35 * level
 
 
 def _describe(level: float) -> str:
-    return "no noise floor" if _matches(level, "none") else f"the noise floor of about {100 / level:.0f} h"
+    return "no noise floor" if _matches(level, 0) else f"the noise floor of about {100 / level:.0f} h"
 
 
-def _remedy(level: float) -> str:
-    for noise in LEVELS:
-        if _matches(level, noise):
-            return f"use one trained with task.noise={noise}"
-    return "check the order of the bands and the units"
+def _model_has(trained: Noise, found: float) -> str:
+    names = [name for name, level in NAMED_LEVELS.items() if _matches(found, level)]
+    remedy = (
+        f"use one trained with task.noise={names[0]}"
+        if names
+        else "check the order of the bands and the units"
+    )
+    return f"the model has task.noise={trained}{' (100 to 1000 h)' * (trained == 'ska')}: {remedy}"

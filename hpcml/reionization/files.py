@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,23 +18,24 @@ _SINGLE = re.compile(rf"{_MHZ}([-_ ]?mhz)?", re.IGNORECASE)
 _REDSHIFT = re.compile(r"(?<![a-z])z[-_= ]?0?([5-9](?:[.p]\d+)?)(?!\d)", re.IGNORECASE)
 
 
-def read_spectra(files: Sequence[Path]) -> np.ndarray:
+class Spectra(NamedTuple):
+    power: np.ndarray
     """Shape (observations, band, k∥, k⊥)."""
+    files: np.ndarray | None
+    """Where each band of each observation was read from."""
+
+
+def read_spectra(files: Sequence[Path]) -> Spectra:
     if len(files) == 1 and files[0].suffix.lower() == ".npy":
         spectra = read_array(files[0])
         if spectra.ndim > 4 or spectra.shape[-3:] != bands.SHAPE:
             raise InputError(f"{files[0]}: has shape {spectra.shape}, not (3, 10, 10) or (N, 3, 10, 10)")
-        return spectra.reshape(-1, *bands.SHAPE)
+        return Spectra(spectra.reshape(-1, *bands.SHAPE), files=None)
     if not files or len(files) % _BANDS:
         raise InputError(f"got {len(files)} file(s): give three, one for each band, or one .npy")
-    return np.array([[_read_band(file) for file in triple] for triple in _observations(files)])
-
-
-def sources(files: Sequence[Path], observations: int) -> list[Path]:
-    """The file that each band of each observation was read from."""
-    if len(files) == 1:
-        return [files[0]] * observations * _BANDS
-    return [file for triple in _observations(files) for file in triple]
+    triples = _observations(files)
+    power = np.array([[_read_band(file) for file in triple] for triple in triples])
+    return Spectra(power, np.array(triples, dtype=str))
 
 
 def _read_band(file: Path) -> np.ndarray:

@@ -13,10 +13,12 @@ from torch import Tensor
 from hpcml.engine.draws import Draws
 from hpcml.reionization import bands
 
-Noise = Literal["none", "ska-100h", "ska-1000h"]
+Noise = Literal["none", "ska-100h", "ska-1000h", "ska"]
 
-LEVELS: dict[Noise, float] = {"none": 0.0, "ska-100h": 1.0, "ska-1000h": 0.1}
+NAMED_LEVELS = {"none": 0.0, "ska-100h": 1.0, "ska-1000h": 0.1}
 """The floor as a multiple of that for 100 hours. It falls as 1 / time."""
+LEVELS = {name: (level, level) for name, level in NAMED_LEVELS.items()} | {"ska": (0.085, 1.18)}
+"""The lowest and highest in training. `ska` goes a little past 100 and 1000 h, to hold at both."""
 
 # The fits are in frequency and k⊥ relative to the middle band and to 0.25 h/Mpc.
 _FREQUENCY = bands.CENTRES_MHZ[:, None] / bands.CENTRES_MHZ[1]
@@ -41,16 +43,22 @@ FLOOR_UNCERTAINTY = 0.02
 _MIXING_ANGLE = math.asin(2 * ROW_CORRELATION) / 2
 
 
+def draw_level(noise: Noise, draws: Draws) -> Tensor:
+    """Shape (N, 1, 1, 1), uniform in the logarithm."""
+    low, high = LEVELS[noise]
+    return low * (high / low) ** draws.uniform("noise level", 1, 1, 1)
+
+
 def scatter(signal: Tensor, floor: Tensor, fractional_error: Tensor, draws: Draws) -> Tensor:
-    """What noise adds to spectra (N, k∥, k⊥) once the floor is subtracted. The others are (N, 1, k⊥)."""
-    _, rows, columns = signal.shape
-    normal = draws.normal("noise", rows + 2, columns)
+    """What noise adds to spectra (N, bands, k∥, k⊥) less the floor. The others are (N, bands, 1, k⊥)."""
+    _, spectra, rows, columns = signal.shape
+    normal = draws.normal("noise", spectra, rows + 2, columns)
     by_cell = torch.add(
-        math.cos(_MIXING_ANGLE) * normal[:, :rows], normal[:, 1:-1], alpha=math.sin(_MIXING_ANGLE)
+        math.cos(_MIXING_ANGLE) * normal[:, :, :rows], normal[:, :, 1:-1], alpha=math.sin(_MIXING_ANGLE)
     )
     # The variance goes as (signal + floor)². Its signal² term is sample variance, which a simulation has.
     deviation = fractional_error * (floor * (floor + 2 * signal)).sqrt()
     # Given one fixed variance, a network reads roughness as signal, and is far off on any smoother spectrum.
     # So each spectrum has between none and twice the challenge's variance.
-    gain = (2 * draws.uniform("noise variance", 1, 1)).sqrt()
-    return gain * torch.addcmul(FLOOR_UNCERTAINTY * floor * normal[:, -1:], deviation, by_cell)
+    gain = (2 * draws.uniform("noise variance", 1, 1, 1)).sqrt()
+    return gain * torch.addcmul(FLOOR_UNCERTAINTY * floor * normal[:, :, -1:], deviation, by_cell)

@@ -1,4 +1,4 @@
-"""Networks from one scaled spectrum (N, 1, 10, 10) to one number (N,)."""
+"""The paper's two convolutional networks."""
 
 from typing import Annotated
 
@@ -6,7 +6,11 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from hpcml.reionization import bands
+from hpcml.reionization.networks.parts import Hidden, head
+
+Channels = Annotated[int, Field(gt=0, description="Of the first stage. The second has twice as many.")]
+_POOLED_CELLS = 4
+"""What two poolings leave of 10×10."""
 
 
 class SqueezeExciteStage(nn.Module):
@@ -28,7 +32,7 @@ class SqueezeExciteStage(nn.Module):
 
     def norm_and_pool(self, maps: Tensor) -> tuple[Tensor, Tensor]:
         if self.training and maps.is_cpu and maps.dtype == torch.bfloat16:
-            from hpcml.reionization import kernel  # Numba is slow to import.
+            from hpcml.reionization.networks import kernel  # Numba is slow to import.
 
             return kernel.norm_and_pool(maps, self.norm)
         maps = self.norm(maps.relu_())
@@ -37,32 +41,41 @@ class SqueezeExciteStage(nn.Module):
         return nn.functional.max_pool2d(maps, 2), squeezed
 
 
-class SECNN(nn.Module):
-    """The paper's SE-CNN: two squeeze-and-excitation stages, then a dense layer with dropout."""
+class SECNN(nn.Sequential):
+    """Two squeeze-and-excitation stages, then a dense layer with dropout."""
 
     def __init__(
         self,
-        channels: Annotated[
-            int, Field(gt=0, description="Of the first stage. The second has twice as many.")
-        ] = 32,
+        maps: int,
+        outputs: int,
+        channels: Channels = 32,
         reduction: Annotated[int, Field(gt=0, description="How much narrower a gate is than its stage.")] = 8,
-        hidden: Annotated[int, Field(gt=0, description="Width of the dense layer.")] = 128,
+        hidden: Hidden = 128,
         dropout: float = 0.0,
     ) -> None:
-        super().__init__()
-        _, rows, columns = bands.SHAPE
-        self.body = nn.Sequential(
-            SqueezeExciteStage(1, channels, reduction),
+        super().__init__(
+            SqueezeExciteStage(maps, channels, reduction),
             SqueezeExciteStage(channels, 2 * channels, reduction),
             nn.Flatten(),
-            nn.Linear(2 * channels * (rows // 4) * (columns // 4), hidden),
-            nn.ReLU(inplace=True),
-            nn.Dropout(dropout),
+            *head(2 * channels * _POOLED_CELLS, hidden, outputs, dropout),
         )
-        self.head = nn.Linear(hidden, 1)
 
-    def forward(self, x: Tensor) -> Tensor:
-        features = self.body(x)
-        # The 8 bits of bfloat16 would round the answer by a tenth of its error.
-        with torch.autocast(x.device.type, enabled=False):
-            return self.head(features.float()).squeeze(1)
+
+class PlainCNN(nn.Sequential):
+    """Two stages of convolution, batch norm, ReLU and 2×2 max pooling, then a dense layer with dropout."""
+
+    def __init__(
+        self, maps: int, outputs: int, channels: Channels = 32, hidden: Hidden = 128, dropout: float = 0.0
+    ) -> None:
+        super().__init__(
+            *_stage(maps, channels),
+            *_stage(channels, 2 * channels),
+            nn.Flatten(),
+            *head(2 * channels * _POOLED_CELLS, hidden, outputs, dropout),
+        )
+
+
+def _stage(inputs: int, channels: int) -> list[nn.Module]:
+    # ReLU commutes with max pooling, and after it has a quarter as many values.
+    convolution = nn.Conv2d(inputs, channels, 3, padding=1, bias=False)
+    return [convolution, nn.BatchNorm2d(channels), nn.MaxPool2d(2), nn.ReLU()]
