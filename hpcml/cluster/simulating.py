@@ -17,10 +17,15 @@ from hpcml.stores.writer import StoreWriter
 
 def _write_shards(part: Part, use_gpu: bool, shards: list[int]) -> None:
     from hpcml.engine import hardware  # Here, so that a driver need not import torch.
+    from hpcml.engine.user_simulation import UserSimulation
 
-    writer, device = StoreWriter(part.job.record.target), hardware.device(use_gpu)
-    kind = plugins.load("simulation", writer.store.schema.kind)
-    simulation: Simulation = kind(kind.options_type.parse(writer.store.schema.parameters))
+    writer, device = StoreWriter(part.target), hardware.device(use_gpu)
+    schema = writer.store.schema
+    if ":" in schema.kind:
+        simulation: Simulation = UserSimulation.of_store(writer.store.path, schema)
+    else:
+        kind = plugins.load("simulation", schema.kind)
+        simulation = kind(kind.options_type.parse(schema.parameters))
     # One thread however many cores there are, since the bytes may not depend on that.
     with hardware.repeatable(device, threads=1):
         for shard in shards:
@@ -36,7 +41,7 @@ def _write_in_worker(part: Part, use_gpu: bool, shards: list[int]) -> None:
 class Simulating(Work):
     def __init__(self, part: Part) -> None:
         super().__init__(part)
-        self._writer = StoreWriter(self.job.target)
+        self._writer = StoreWriter(self.part.target)
 
     def _missing(self) -> list[int]:
         return [shard for shard in self._writer.missing_shards() if self.part.owns(str(shard))]
@@ -73,7 +78,7 @@ class Simulating(Work):
     def is_finished(self) -> bool:
         """The part that writes the last shard must also seal the store."""
         others_are_writing = self._writer.missing_shards() and not self._missing()
-        return bool(others_are_writing or Store(self.job.target).manifest)
+        return bool(others_are_writing or Store(self.part.target).manifest)
 
     def saved_progress(self) -> int:
         return len(self._writer.store.schema.shards) - len(self._missing())

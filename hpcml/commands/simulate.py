@@ -13,10 +13,11 @@ from hpcml.cluster.plan import Plan, Resources
 from hpcml.commands.launching import On, Outcome, launch_once, preview
 from hpcml.errors import InputError, RunError
 from hpcml.files import StrPath
-from hpcml.runs import yamlio
+from hpcml.runs import code, yamlio
 from hpcml.runs.jobs import Job, JobRecord, store_jobs
 from hpcml.runs.profile import Profile
 from hpcml.stores.schema import SPLITS, Schema
+from hpcml.stores.simulation import Simulation
 from hpcml.stores.store import Store
 from hpcml.stores.writer import StoreWriter, describe
 
@@ -31,16 +32,19 @@ def simulate(
     wait: bool = False,
     dry_run: bool = False,
 ) -> Outcome:
-    """Write a store. Repeating the call writes only the shards that are missing or damaged."""
+    """Write a store. Repeating the call writes only the shards that are missing or damaged.
+
+    `kind` is a built-in simulation, or a function of your own that makes one row: `my_file.py:function`.
+    """
     if re.match(r"[\w.]+=", str(store)):
         raise InputError(
             f"{str(store)!r} is a key, where the store's path belongs: hpcml simulate KIND STORE key=value"
         )
     if str(store) in plugins.registered("simulation") and kind not in plugins.registered("simulation"):
         raise InputError(f"the kind comes before the store: hpcml simulate {store} {kind}")
-    simulation_type = plugins.load("simulation", kind)
-    simulation = simulation_type(simulation_type.options_type.parse(options or {}))
-    schema, path = describe(kind, simulation), Path(store).expanduser().resolve()
+    path = Path(store).expanduser().resolve()
+    simulation = _simulation(kind, options or {}, path)
+    schema = describe(code.portable(kind), simulation)
     jobs = store_jobs(path)
     record = JobRecord(kind="simulate", target=path, profile=Profile.load(on), max_threads=1)
     launch.check_launch(record, after)
@@ -59,6 +63,7 @@ def simulate(
     def prepare(live: Job | None) -> JobRecord:
         if not live:
             writer.discard_damage(simulation.splits())
+            simulation.prepare(path)
             record.shares = launch.array_shares(record, plan, list(map(str, writer.missing_shards())))
         return record
 
@@ -74,6 +79,19 @@ def simulate(
         # A local job that went well leaves nothing worth reading.
         shutil.rmtree(jobs.path, ignore_errors=True)
     return outcome
+
+
+def _simulation(kind: str, options: Mapping[str, Any], store: Path) -> Simulation:
+    if not isinstance(kind, str) or kind.endswith(".py"):
+        raise InputError(
+            "name a file and a function in it, as in my_file.py:simulate, which workers can load"
+        )
+    if ":" in kind:
+        from hpcml.engine.user_simulation import UserSimulation  # Here, since `info` has no use for torch.
+
+        return UserSimulation.plan(kind, options, store)
+    simulation_type = plugins.load("simulation", kind)
+    return simulation_type(simulation_type.options_type.parse(options))
 
 
 @dataclass(frozen=True)

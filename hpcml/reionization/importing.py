@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from os.path import commonprefix
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Literal
 
@@ -31,7 +31,7 @@ class SpectraOptions(SplitOptions):
     name: str = "1"
     """Its column with a name or number that is also in the paths of that simulation's three spectra."""
     neutral_fraction: str | list[str] | None = None
-    """Its three columns of x_HI, from 151 MHz up. By default those that name a band, or else the only three."""
+    """Its three columns of x_HI, from 151 MHz up. By default those named for bands, or the only three."""
     pattern: str = "*"
     """Which of the folders' files to read, such as `Pk_*`."""
     unit: Literal["K2", "mK2"] = "K2"
@@ -92,10 +92,14 @@ def _words(text: str) -> _Words:
     return tuple(word.lstrip("0") or "0" for word in re.findall(r"\d+|[^\W\d_]+", text.lower()))
 
 
+def _shared_start(paths: Sequence[_Words]) -> int:
+    return len(list(takewhile(lambda words: len(set(words)) == 1, zip(*paths, strict=False))))
+
+
 def _match(triples: list[Sequence[Path]], table: Contents, column: str) -> list[Sequence[Path]]:
     """The triple for each row of the table."""
     paths = [_words(str((_parse_name(triple[0]) or (0, ""))[1])) for triple in triples]
-    before, after = len(commonprefix(paths)), len(commonprefix([path[::-1] for path in paths]))
+    before, after = _shared_start(paths), _shared_start([path[::-1] for path in paths])
     exact, within = defaultdict(set), defaultdict(set)
     for index, path in enumerate(paths):
         # First by what sets a path apart, so that simulation 21 is not found in every 21cm.

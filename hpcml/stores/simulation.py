@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -52,6 +53,9 @@ class Simulation(ABC, Generic[OptionsT]):
     @abstractmethod
     def splits(self) -> Mapping[str, np.ndarray]:
         """The row numbers of `train`, `validation` and `test`. A row may be in none."""
+
+    def prepare(self, store: Path) -> None:
+        """Before a job starts, put into the store's folder whatever its workers will need."""
 
     @abstractmethod
     def generate(self, start: int, stop: int, device: str) -> Mapping[str, np.ndarray]:

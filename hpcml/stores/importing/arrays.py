@@ -75,7 +75,7 @@ def _array(name: str, parts: list[Field], request: Request) -> Array:
     for part in parts:
         if part.unit != first.unit:
             raise InputError(
-                f"{part} is in {part.unit!r} and {first} in {first.unit!r}: if those are the same, give {name}.unit"
+                f"{part} is in {part.unit!r} and {first} in {first.unit!r}: if alike, give {name}.unit"
             )
         if part.columns != first.columns:
             raise InputError(f"{part.file} has the columns {part.columns}, but {first.file} {first.columns}")

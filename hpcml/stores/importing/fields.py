@@ -127,7 +127,7 @@ def regroup(blocks: Iterable[np.ndarray], rows: int) -> Blocks:
 def derive(
     function: Callable[..., np.ndarray], *fields: Field, row_shape: tuple[int, ...] | None = None
 ) -> Field:
-    """`function` of the same rows of each field. It is named after the first, and by default has its shape."""
+    """`function` of the same rows of each field. It has the first one's name and, by default, shape."""
     first = fields[0]
     for other in fields:
         if other.shape[0] != first.shape[0]:

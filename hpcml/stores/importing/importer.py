@@ -28,7 +28,7 @@ class Array:
         for part in self.parts:
             if part.shape[1:] != first.shape[1:]:
                 raise InputError(
-                    f"{part}: its rows have the shape {part.shape[1:]}, but those of {first} {first.shape[1:]}"
+                    f"{part}: has rows of shape {part.shape[1:]}, but {first} of {first.shape[1:]}"
                 )
             if part.is_text != first.is_text:
                 raise InputError(f"{part} and {first}: one holds text and the other numbers")
@@ -63,14 +63,14 @@ class Dataset:
                 for ours, theirs in zip(other.parts, first.parts, strict=True):
                     if ours.shape[0] != theirs.shape[0]:
                         raise InputError(
-                            f"{ours} has the shape {ours.shape} and {theirs} {theirs.shape}, so their rows do "
-                            f"not pair up. Name the arrays that you want, as in x=NAME y=NAME; if the rows lie "
+                            f"{ours} has the shape {ours.shape} and {theirs} {theirs.shape}, so their rows "
+                            "do not pair up. Name the arrays that you want, as in x=NAME y=NAME; if rows lie "
                             f"along another axis, say so, as in {first_name}.axes=[1,0]"
                         )
             elif other.rows != first.rows:
                 raise InputError(
-                    f"{name} has {other.rows} rows from {len(other.parts)} part(s), such as {other.parts[0]}, "
-                    f"but {first_name} has {first.rows} from {len(first.parts)}: does a file lack one of them?"
+                    f"{name} has {other.rows} rows in {len(other.parts)} part(s), such as {other.parts[0]}, "
+                    f"but {first_name} has {first.rows} in {len(first.parts)}: does a file lack one of them?"
                 )
 
     @property

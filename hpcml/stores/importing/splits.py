@@ -119,6 +119,6 @@ def _given(part: Field) -> np.ndarray:
     for label, row in zip(labels, first_rows, strict=True):
         if str(label).lower() not in _LABELS:
             raise InputError(
-                f"{part}: the value at [{row}] is {label}, not train, validation, test or none (0, 1, 2 or -1)"
+                f"{part}: the value at [{row}] is {label}, not train, validation, test or none (0, 1, 2, -1)"
             )
     return np.array([_LABELS[str(label).lower()] for label in labels])[label_of_row]

@@ -131,7 +131,7 @@ def is_there(path: Path, schema: Schema, force: bool) -> bool:
         return store.is_whole() and not (force and store.schema != schema)
     if store and not force:
         raise InputError(
-            f"{path} already holds other data, splits or units: choose another --out, or replace it with --force"
+            f"{path} already holds other data, splits or units: choose another --out, or give --force"
         )
     return False
 
