@@ -18,6 +18,7 @@ from hpcml.runs.records import Layout, State
 from hpcml.runs.tables import cell_text
 
 _LOG_SECONDS = 30
+_NO_GAIN = "no epoch beat the warm start, so its weights are kept: try a lower lr"
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ class Journal:
         self._folder, self._lease = folder, lease
         self._record = folder.record()
         self._curves: _Curves | None = None
-        self._saved_best_epoch = 0
+        self._saved_best_epoch: int | None = None
         self.saved_at = self._logged_at = time.monotonic()
         remove_partial_files(folder.path)
 
@@ -56,7 +57,11 @@ class Journal:
         self._curves.extend_to(progress.history)
         record.state, record.error = state, None
         record.epoch, record.seconds = progress.step / member.steps_per_epoch, progress.seconds
-        record.best_score, record.best_epoch = progress.best_score, progress.best_epoch or None
+        record.best_score = progress.best_score
+        record.best_epoch = None if progress.best_score is None else progress.best_epoch
+        record.notes = [note for note in record.notes if note != _NO_GAIN]
+        if state == "done" and record.best_epoch == 0:
+            self._note(_NO_GAIN)
         record.stopped_early, record.shortcuts = member.stopped_early, member.active_shortcuts
         self._folder.write(record)
         if state == "done" or time.monotonic() - self._logged_at >= _LOG_SECONDS:
@@ -74,7 +79,7 @@ class Journal:
         self._lease.confirm()
         progress = member.progress
         checkpoints.add(self._folder.checkpoints, progress.step, *member.checkpoint())
-        if progress.best_epoch != self._saved_best_epoch:
+        if progress.best_score is not None and progress.best_epoch != self._saved_best_epoch:
             checkpoints.write(self._folder.weights, member.best_weights, {"epoch": progress.best_epoch})
             self._saved_best_epoch = progress.best_epoch
         self._record.saved_steps = progress.step

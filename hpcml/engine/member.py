@@ -3,66 +3,54 @@
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from hpcml.engine import graphs, shortcuts
+from hpcml.engine import graphs, shortcuts, warm_start
 from hpcml.engine.assembly import Assembly
 from hpcml.engine.checkpoints import Saved
-from hpcml.engine.data import Examples
+from hpcml.engine.data import PROBE_EXAMPLES, shuffled
 from hpcml.engine.draws import Draws, derive_seed
 from hpcml.engine.objective import BFLOAT16, Objective
 from hpcml.engine.optimizer import Adam, learning_rate
+from hpcml.engine.progress import Progress
+from hpcml.engine.streaming import Split
 from hpcml.engine.team import Team
 from hpcml.errors import InputError, RunError
 
 _CALIBRATION_VALUES = 2**21
-_PROBE_EXAMPLES = 64
-
-
-@dataclass
-class Progress:
-    """All of a member's state that is not a tensor."""
-
-    shortcuts: list[str]
-    step: int = 0
-    seconds: float = 0
-    best_epoch: int = 0
-    history: list[dict[str, float]] = field(default_factory=list)
-    """One entry for each finished epoch."""
-
-    @property
-    def epoch(self) -> int:
-        return len(self.history)
-
-    @property
-    def best_score(self) -> float | None:
-        return self.history[self.best_epoch - 1]["score"] if self.history else None
 
 
 class Member:
     def __init__(
         self,
         assembly: Assembly,
-        training: Examples,
-        validation: Examples,
+        training: Split,
+        validation: Split,
         schedule_epochs: int,
         team: Team,
         saved: Saved | None,
+        warm_weights: Path | None = None,
     ) -> None:
         self.recipe, self.team = assembly.recipe, team
         self._training, self._validation, self._schedule_epochs = training, validation, schedule_epochs
-        # Every step has a whole batch; the few examples left over differ from epoch to epoch.
         self.batch_size = min(self.recipe.batch_size, len(training))
         self.steps_per_epoch = len(training) // self.batch_size
         if self.batch_size < team.size:
             raise InputError(f"{team.size} workers cannot share a batch of {self.batch_size}")
+        if self.batch_size > training.largest_batch:
+            raise InputError(
+                f"memory_gib={self.recipe.memory_gib:g} streams batches of at most {training.largest_batch}: "
+                "raise it, or lower batch_size"
+            )
 
         self._model = assembly.model(training.task).to(team.device)
         self._objective = Objective(training.task, self._model)
-        self.progress = Progress(**saved.values) if saved else self._begin()
+        self.progress = Progress(**saved.values) if saved else self._begin(warm_weights)
         if not shortcuts.has_bfloat16(team.device):
             self._drop_bfloat16()
         self._objective.use(self.progress.shortcuts)
@@ -71,19 +59,26 @@ class Member:
         self.best_weights = {name: tensor.clone() for name, tensor in self._model.state_dict().items()}
         if saved:
             self._restore(saved.tensors)
+        elif warm_weights:
+            score = self._assess()
+            self.progress.start_score = score if math.isfinite(score) else None
         self._parallel = team.parallel(self._objective)
         self._replay: graphs.Step | None = None
         self._capture()
 
-    def _begin(self) -> Progress:
-        sample = self._training.shuffled("calibration")
-        numbers = sample[0, : max(256, _CALIBRATION_VALUES // self._training.values_per_example)]
+    def _begin(self, warm_weights: Path | None) -> Progress:
+        count = max(256, _CALIBRATION_VALUES // self._training.values_per_example)
+        sample = self._training.sample(count, "calibration")
+        order = sample.shuffled("calibration")
         shortcuts.seed_torch(0, self.team.device)
-        with torch.no_grad():
-            self._training.task.calibrate(self._model, self._training.fixed_batch(numbers))
-        numbers, keys = sample[:, : min(_PROBE_EXAMPLES, self.batch_size)]
+        if warm_weights:
+            warm_start.load(warm_weights, self._model)
+        else:
+            with torch.no_grad():
+                sample.task.calibrate(self._model, sample.fixed_batch(order[0, :count]))
+        positions, keys = order[:, : min(PROBE_EXAMPLES, self.batch_size)]
         bfloat16 = self.recipe.precision == "auto" and shortcuts.has_bfloat16(self.team.device)
-        batch = self._training.batch(numbers, Draws(keys))
+        batch = sample.batch(positions, Draws(keys))
         return Progress(
             self.team.from_leader(shortcuts.choose(self._objective, batch, Draws(keys), bfloat16))
         )
@@ -123,29 +118,26 @@ class Member:
         """Train, yielding after each step. At every yield, `checkpoint()` is all that is needed to go on."""
         progress, recipe, team = self.progress, self.recipe, self.team
         step_seed = derive_seed("steps", recipe.seed, team.rank)
-        while progress.epoch < until_epoch and not self.stopped_early:
-            batches = self._batches(progress.epoch)
-            for batch in range(progress.step % self.steps_per_epoch, self.steps_per_epoch):
+        share = team.share(self.batch_size)
+        selections = self._training.selections(recipe.seed, self.batch_size, progress.step, until_epoch)
+        with closing(selections):
+            while progress.epoch < until_epoch and not self.stopped_early:
                 started = time.perf_counter()
+                selection = next(selections)[:, share]
                 lr = learning_rate(recipe, progress.step, self.steps_per_epoch, self._schedule_epochs)
                 self._optimizer.lr.fill_(lr)
                 shortcuts.seed_torch(step_seed + progress.step, team.device)
-                (self._replay or self._step)(batches[:, batch])
+                (self._replay or self._step)(selection)
                 progress.step += 1
-                if batch + 1 == self.steps_per_epoch:
+                if progress.step % self.steps_per_epoch == 0:
                     self._finish_epoch(lr)
                 progress.seconds += time.perf_counter() - started
                 yield
 
-    def _batches(self, epoch: int) -> Tensor:
-        """Shape (2, steps, this worker's share of a batch): example numbers, and the keys of their draws."""
-        order = self._training.shuffled(self.recipe.seed, epoch)[:, : self.steps_per_epoch * self.batch_size]
-        return order.unflatten(1, (-1, self.batch_size))[:, :, self.team.share(self.batch_size)]
-
     def _step(self, selection: Tensor) -> None:
-        numbers, keys = selection
+        positions, keys = selection
         draws = Draws(keys)
-        loss = self._parallel(self._training.batch(numbers, draws), draws).sum()
+        loss = self._parallel(self._training.batch(positions, draws), draws).sum()
         # DDP averages over workers, whose shares may be unequal; each example must count the same.
         (loss * (self.team.size / self.batch_size)).backward()
         self._optimizer.step()
@@ -155,20 +147,18 @@ class Member:
         if self.team.device.type == "cuda" and self.team.size == 1:
             self._replay = None
             self._optimizer.lr.fill_(self.recipe.lr)
-            selections = [self._batches(epoch)[:, 0] for epoch in range(2)]
+            positions = torch.arange(self.batch_size, device=self.team.device)
+            selections = [shuffled(positions, "graph", trial) for trial in range(2)]
             self._replay = graphs.capture(self._step, selections, list(self.tensors().values()))
             self._model.zero_grad()
 
     def _finish_epoch(self, lr: float) -> None:
-        progress = self.progress
+        progress, graph_has = self.progress, self.progress.shortcuts
         self.team.synchronise_buffers(self._model)
-        self._model.eval()
-        score = self._validate()
+        score = self._assess()
         loss = self._loss_sum.item() / (self.steps_per_epoch * self.batch_size)
         if not math.isfinite(loss + score):
             raise RunError(f"diverged in epoch {progress.epoch + 1} (loss {loss:.3g}, score {score:.3g})")
-        too_coarse = BFLOAT16 in progress.shortcuts and not self._bfloat16_holds()
-        self._model.train()
         self._loss_sum.zero_()
 
         if progress.best_score is None or score < progress.best_score:
@@ -177,23 +167,27 @@ class Member:
                 self.best_weights[name].copy_(tensor)
         entry = {"epoch": progress.epoch + 1, "step": progress.step, "lr": lr, "loss": loss, "score": score}
         progress.history.append(entry)
-        if too_coarse:
-            self._drop_bfloat16()
-            self._objective.use(progress.shortcuts)
+        if progress.shortcuts != graph_has:
             self._capture()
 
     @torch.no_grad()
-    def _validate(self) -> float:
-        """In float32, as the model will be used."""
+    def _assess(self) -> float:
+        """The validation score, in float32 as the model will be used. Drops bfloat16 if it is too coarse."""
         validation, team = self._validation, self.team
+        self._model.eval()
         shortcuts.seed_torch(0, team.device)
         total = torch.zeros_like(self._loss_sum)
-        for numbers in validation.evaluation_batches(self.batch_size // team.size)[team.rank :: team.size]:
-            total += validation.task.error(self._model, validation.fixed_batch(numbers)).double().sum()
-        return self.team.total(total).item() / len(validation)
+        for batch in validation.fixed_batches(self.batch_size // team.size, team.rank, team.size):
+            total += validation.task.error(self._model, batch).double().sum()
+        if BFLOAT16 in self.progress.shortcuts and not self._bfloat16_holds():
+            self._drop_bfloat16()
+            self._objective.use(self.progress.shortcuts)
+        self._model.train()
+        return team.total(total).item() / len(validation)
 
     def _bfloat16_holds(self) -> bool:
-        batch = self._validation.fixed_batch(self._validation.shuffled("probe")[0, :_PROBE_EXAMPLES])
+        sample = self._validation.sample(PROBE_EXAMPLES, "probe")
+        batch = sample.fixed_batch(sample.shuffled("probe")[0, :PROBE_EXAMPLES])
         return self.team.from_leader(shortcuts.bfloat16_holds(self._objective, batch, self.team.device))
 
     def _drop_bfloat16(self) -> None:

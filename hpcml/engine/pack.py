@@ -7,11 +7,12 @@ from contextlib import ExitStack, closing
 
 import torch
 
+from hpcml.engine import warm_start
 from hpcml.engine.assembly import Assembly
-from hpcml.engine.data import Examples
 from hpcml.engine.hardware import on_stream, repeatable, synchronise, usable_cpus
 from hpcml.engine.journal import Journal
 from hpcml.engine.member import Member
+from hpcml.engine.streaming import Split, Streamed, load_split
 from hpcml.engine.team import Team
 from hpcml.errors import InputError, JobError, RunError, one_line
 from hpcml.files import full_disk_named
@@ -19,6 +20,7 @@ from hpcml.lease import Lease
 from hpcml.runs.folder import MemberFolder, Run
 from hpcml.runs.identity import store_of
 from hpcml.runs.records import Layout
+from hpcml.stores.store import StoreError
 
 _POLL_SECONDS = 0.25
 """Between looks at the stop flag, which may be a file on a shared file system."""
@@ -33,7 +35,8 @@ class Pack:
 
     def __init__(self, run: Run, team: Team, threads: int, should_stop: Callable[[], bool]) -> None:
         self._run, self._team, self._threads, self._should_stop = run, team, threads, should_stop
-        self._data: tuple[dict, Examples, Examples] | None = None
+        self._data: tuple[tuple, Split, Split] | None = None
+        self._is_streaming = False
 
     def train(self, folders: Sequence[MemberFolder], until_epoch: int, at_once: int = 1) -> None:
         """Bring each member to `until_epoch`, or record why not. If told to stop, save and return."""
@@ -85,7 +88,7 @@ class Pack:
                     yield from self._steps(folder, until_epoch, journal)
             except JobError:
                 raise
-            except OSError as error:
+            except (OSError, StoreError) as error:
                 raise JobError(one_line(error)) from error
             except Exception as error:
                 expected = isinstance(error, InputError | RunError)
@@ -100,13 +103,33 @@ class Pack:
         return None
 
     def _steps(self, folder: MemberFolder, until_epoch: int, journal: Journal | None) -> Iterator[None]:
+        if self._is_streaming:  # Each member has its own order, and the budget is for one buffer.
+            while self._is_streaming:
+                yield
+            if self._should_stop():
+                return
+        assembly = Assembly(self._run.recipe.with_overrides(folder.overrides), self._run.code)
+        data = self._examples(assembly)
+        self._is_streaming = isinstance(data[0], Streamed)
+        try:
+            yield from self._member_steps(assembly, data, folder, until_epoch, journal)
+        finally:
+            self._is_streaming = False
+
+    def _member_steps(
+        self,
+        assembly: Assembly,
+        data: tuple[Split, Split],
+        folder: MemberFolder,
+        until_epoch: int,
+        journal: Journal | None,
+    ) -> Iterator[None]:
         run, team = self._run, self._team
         layout = team.from_leader(self._layout(folder))
-        assembly = Assembly(run.recipe.with_overrides(folder.overrides), run.code)
-        data = self._examples(assembly)
         torch.set_num_threads(layout.threads)
         saved = team.from_leader(journal.latest_checkpoint() if journal else None)
-        member = Member(assembly, *data, run.record.schedule_epochs, team, saved)
+        warm_weights = warm_start.weights_for(run, assembly.recipe.seed)
+        member = Member(assembly, *data, run.record.schedule_epochs, team, saved, warm_weights)
         del saved
         if journal:
             journal.begin(member, layout)
@@ -133,18 +156,21 @@ class Pack:
         same_kind = before and (before.device, before.workers) == (offered.device, offered.workers)
         return before if before and same_kind and before.threads <= usable_cpus() else offered
 
-    def _examples(self, assembly: Assembly) -> tuple[Examples, Examples]:
+    def _examples(self, assembly: Assembly) -> tuple[Split, Split]:
         """The test split is never read here."""
-        if self._data is None or self._data[0] != assembly.recipe.task:
+        recipe = assembly.recipe
+        if self._data is None or self._data[0] != (recipe.task, recipe.memory_gib):
             self._data = None
             task, device = assembly.task(self._run.record.data_schema), self._team.device
             try:
                 store = store_of(self._run)  # It may have been replaced while the job was queued.
-                training, validation = (Examples.load(task, store, name, device) for name in _SPLITS)
+                training, validation = (
+                    load_split(task, store, name, device, recipe.memory_gib) for name in _SPLITS
+                )
             except InputError as error:
                 raise JobError(str(error)) from None
             synchronise(device)  # Other members' streams will read it.
-            self._data = assembly.recipe.task, training, validation
+            self._data = (recipe.task, recipe.memory_gib), training, validation
         return self._data[1:]
 
 

@@ -1,7 +1,7 @@
 """Whether a command starts a run, continues it or contradicts it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ def identity(recipe: Recipe, record: RunRecord) -> dict[str, Any]:
     for section in SECTIONS:
         values[section]["class"] = code.portable(values[section]["class"])
     values |= {"data": record.data_fingerprint[:12], "code": record.code}
+    values["warm_start"] = json_digest(record.warm_start)[:12] if record.warm_start else None
     # Trials are ranked at fixed epochs, so a sweep cannot be made longer.
     return values | ({"epochs": recipe.epochs, "sweep": record.sweep.model_dump()} if record.sweep else {})
 
@@ -35,6 +36,10 @@ def copy_code(recipe: Recipe, folder: Path) -> dict[str, str]:
     for name, path in files.items():
         write_atomic(folder / name, path.read_bytes())
     return code_digests({name: folder / name for name in files})
+
+
+def warm_start_file(run: Path, digest: str) -> Path:
+    return run / "warm-start" / f"{digest}.safetensors"
 
 
 def _check_store(run: Run, store: Store) -> None:
@@ -61,6 +66,8 @@ class Request:
     record: RunRecord
     store: Store
     accept_new_code: bool = False
+    warm_weights: Sequence[Path] = ()
+    """The files behind `record.warm_start`, for a new run to copy."""
 
     def default_path(self) -> Path:
         name = re.sub(r"[^\w.-]+", "-", self.record.name) + ("-sweep" if self.record.sweep else "")
@@ -82,6 +89,8 @@ class Request:
         old, new = identity(run.recipe, run.record), identity(self.recipe, self.record)
         if change := difference(old, new | ({"code": old["code"]} if self.accept_new_code else {})):
             remedy = "use `hpcml resume --update-code`" if change.startswith("code.") else "undo the change"
+            if change.startswith("warm_start") and old["warm_start"]:
+                remedy = "use `hpcml resume`, which needs no warm start"
             raise InputError(
                 f"{run.path} holds a different run ({change}): {remedy}, or choose another --run"
             )
@@ -116,6 +125,8 @@ class Request:
         record = (
             run.record.model_copy(update={"counts": self._counts(run)}) if run else self.record.model_copy()
         )
+        if not run:
+            self._copy_warm_weights(path)
         if self.accept_new_code or not run:
             record.code = copy_code(self.recipe, path / "code")
         write_recipe(path / "recipe.yaml", self.recipe)
@@ -123,6 +134,14 @@ class Request:
             _reopen_failed_trials(run)
         record.write(path / "run.json")
         return Run(path)
+
+    def _copy_warm_weights(self, path: Path) -> None:
+        for file, digest in zip(self.warm_weights, self.record.warm_start, strict=True):
+            copy = warm_start_file(path, digest)
+            write_atomic(copy, file.read_bytes())
+            if file_digest(copy) != digest:
+                copy.unlink()
+                raise InputError(f"{file} has just changed, as its run is training: repeat the command")
 
 
 def _reopen_failed_trials(run: Run) -> None:

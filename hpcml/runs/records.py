@@ -48,6 +48,8 @@ class RunRecord(Record):
     data_schema: Schema
     code: dict[str, str]
     """The digest of each of the user's files."""
+    warm_start: list[str] = []
+    """The digests of the weights that members start from."""
     score_name: str
     schedule_epochs: int
     """The schedule keeps the length that it was created with."""

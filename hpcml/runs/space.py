@@ -23,7 +23,7 @@ class Dimension(Options):
 
     @classmethod
     def read(cls, key: str, entry: Any) -> Self:
-        if key in (*OUTSIDE_IDENTITY, "seed"):
+        if key in (*OUTSIDE_IDENTITY, "seed", "warm_start"):
             raise InputError(f"{key} cannot be searched: trials must share it to be comparable")
         if not isinstance(entry, dict) or len(entry) != 1:
             raise InputError(f"{key} needs one of {', '.join(RANGES + LISTS)}, such as {{uniform: [0, 1]}}")

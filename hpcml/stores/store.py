@@ -1,5 +1,6 @@
 """Reading a store. Zarr reads a missing shard as zeros, so every file is checked against a manifest."""
 
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from difflib import get_close_matches
@@ -17,6 +18,15 @@ FORMAT_VERSION = 1
 SPLIT_ARRAY = "split"
 """One code for each row: its split's position in SPLITS, or -1."""
 _BLOCK_BYTES = 2**26
+_SETTLED_NS = 2 * 10**9
+"""File systems round timestamps, so a file that changed more recently could change again unnoticed."""
+
+_found_intact: dict[tuple[Path, str], tuple[int, ...] | None] = {}
+"""The stamp that a file had when this process found it to have a digest."""
+
+
+class StoreError(InputError):
+    """The store is incomplete or damaged, which is no fault of whoever was reading it."""
 
 
 class Store:
@@ -37,6 +47,7 @@ class Store:
         """The digest of each file. It is written last, and marks the store as complete."""
         self.pending = self.path / ".pending"
         """Until then, this has a receipt for each shard that is done."""
+        self._opened: dict[str, zarr.Array] = {}
 
     @property
     def checksum(self) -> str | None:
@@ -46,7 +57,16 @@ class Store:
         return "/".join([array, "c", str(shard), *"0" * len(self.schema.arrays[array].shape)])
 
     def is_intact(self, file: str, digest: str) -> bool:
-        return (self.path / file).is_file() and file_digest(self.path / file) == digest
+        path = self.path / file
+        stamp = _stamp(path)
+        intact = path.is_file() and file_digest(path) == digest
+        _found_intact[path, digest] = stamp if intact else None
+        return intact
+
+    def _is_unchanged(self, file: str) -> bool:
+        """Since it was last found intact. Streaming reads each file in every epoch."""
+        stamp = _found_intact.get((self.path / file, (self.manifest or {}).get(file, "")))
+        return stamp is not None and stamp == _stamp(self.path / file)
 
     def bad_files(self, files: Iterable[str] | None = None) -> list[str]:
         """Those of `files`, or of all in the manifest, that are not as they were written."""
@@ -63,7 +83,7 @@ class Store:
         """Refuse a store that is incomplete or has bad files."""
         if self.manifest is None:
             done = len(list(self.pending.glob("*.json")))
-            raise InputError(
+            raise StoreError(
                 f"the store {self.path} is incomplete, with {done} of {len(self.schema.shards)} shards: "
                 "repeat the command that makes it, "
                 "or queue behind its job with --after"
@@ -71,7 +91,7 @@ class Store:
         if bad := self.bad_files(files):
             name = bad[0]
             problem = "damaged" if (self.path / name).exists() else "missing"
-            raise InputError(
+            raise StoreError(
                 f"in the store {self.path}, {name} is {problem}: repeat the command that made it to mend it"
             )
 
@@ -88,16 +108,33 @@ class Store:
     def read(self, array: str, rows: np.ndarray) -> np.ndarray:
         """The given rows, which ascend."""
         shards = np.unique(rows // self.schema.shard_rows)
-        self.verify([f"{array}/zarr.json", *(self.shard_file(array, shard) for shard in shards)])
-        source = zarr.open_array(self.path / array, mode="r")
-        contiguous = rows[-1] - rows[0] + 1 == len(rows)
-        return np.asarray(source[rows[0] : rows[-1] + 1] if contiguous else source.oindex[rows])
+        files = [f"{array}/zarr.json", *(self.shard_file(array, shard) for shard in shards)]
+        self.verify([file for file in files if not self._is_unchanged(file)])
+        if array not in self._opened:
+            self._opened[array] = zarr.open_array(self.path / array, mode="r")
+        source = self._opened[array]
+        if rows[-1] - rows[0] + 1 == len(rows):
+            return np.asarray(source[rows[0] : rows[-1] + 1])
+        # Zarr picks scattered rows ten times slower than it decodes the chunks that they lie in.
+        apart = (np.diff(rows // source.chunks[0]) > 1) | (np.diff(rows // self.schema.shard_rows) > 0)
+        runs = np.split(rows, np.flatnonzero(apart) + 1)
+        return np.concatenate([np.asarray(source[run[0] : run[-1] + 1])[run - run[0]] for run in runs])
 
     def blocks(self, arrays: Sequence[str], rows: np.ndarray) -> Iterator[np.ndarray]:
         """`rows` in groups of whole shards, each small enough to read at once."""
         row_bytes = sum(self.schema.arrays[name].row_bytes for name in arrays)
         block_rows = self.schema.shard_rows * max(1, _BLOCK_BYTES // (row_bytes * self.schema.shard_rows))
         yield from np.split(rows, np.flatnonzero(np.diff(rows // block_rows)) + 1)
+
+
+def _stamp(path: Path) -> tuple[int, ...] | None:
+    """What any write to the file would change. None if it is missing, or has only just been written."""
+    try:
+        stat = path.stat()
+    except FileNotFoundError:
+        return None
+    settled = time.time_ns() - stat.st_ctime_ns > _SETTLED_NS
+    return (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) if settled else None
 
 
 def _hint(missing: Path) -> str:

@@ -35,6 +35,14 @@ def test_resume_is_bit_identical_with_and_without_a_graph(recipe, torch_noise):
     assert results(resumed) == results(hpcml.train(recipe, keys, on=ONE_GPU))
 
 
+def test_streamed_members_keep_their_graphs_and_match_the_cpu(recipe):
+    keys = {"memory_gib": 2e-6, "clip_norm": 0.5, "precision": "float32"}
+    gpu, cpu = (hpcml.train(recipe, keys, seeds=2, on=on, run=str(on.gpus_per_node)) for on in (ONE_GPU, CPU))
+    assert "cuda_graph" in shortcuts(gpu)
+    assert curve(gpu) == pytest.approx(curve(cpu), rel=1e-3)
+    assert results(gpu)["seed-1"] == results(hpcml.train(recipe, keys | {"seed": 1}, on=ONE_GPU))["seed-1"]
+
+
 def test_a_gpu_matches_the_cpu_to_rounding(recipe):
     gpu, cpu = (
         hpcml.train(recipe, {"precision": "float32"}, on=on, run=str(on.gpus_per_node))

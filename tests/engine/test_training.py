@@ -5,21 +5,12 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import hpcml
 from hpcml.engine import checkpoints
-from hpcml.engine.pack import Pack
-from hpcml.engine.team import Team
+from hpcml.engine.optimizer import Adam
 from hpcml.runs.folder import MemberFolder, Run
+from hpcml.runs.recipe import Recipe
 from hpcml.stores.store import Store
-from tests.support import results
-
-ONE_CPU = hpcml.Profile(cpus_per_node=1, gpus_per_node=0)
-
-
-def train_pack(run, members, should_stop=lambda: False, at_once=1):
-    Pack(run, Team(torch.device("cpu")), 1, should_stop).train(members, run.recipe.epochs, at_once)
-
-
-def twins(run, tmp_path):
-    return [MemberFolder(tmp_path / "twins" / member.name, member.overrides) for member in run.members()]
+from tests.engine.packs import ONE_CPU, train_pack, twins
+from tests.support import TOY, results
 
 
 def test_training_learns_and_keeps_the_best_weights(recipe):
@@ -134,6 +125,32 @@ def test_an_ensemble_gives_its_mean_spread_members_and_score_against_size(recipe
     assert scored.members["seed-2"]["rmse"] == rmse(prediction.members[2])
     assert scored.by_size[1]["rmse"] == rmse(prediction.members[:2].mean(0))
     assert scored.spread == pytest.approx(np.sqrt(np.mean(prediction.spread**2)), rel=1e-3)
+
+
+@pytest.mark.parametrize(("clip_norm", "length"), [(None, 5.0), (10, 5.0), (1, 1.0)])
+def test_only_a_gradient_longer_than_clip_norm_is_scaled_down(recipe, clip_norm, length):
+    model = torch.nn.Linear(1, 1)
+    adam = Adam(model, Recipe.load(recipe, {"clip_norm": clip_norm}), torch.device("cpu"))
+    model.weight.grad, model.bias.grad = torch.tensor([[3.0]]), torch.tensor([4.0])
+    adam.step()
+    means = [adam.state[f"mean/{name}"].item() for name in ("weight", "bias")]
+    assert means == pytest.approx([0.1 * 0.6 * length, 0.1 * 0.8 * length], rel=1e-5)
+
+
+def test_a_negative_score_picks_weights_and_stops_as_a_positive_one_does(recipe, tmp_path):
+    (tmp_path / "toy.py").write_text(
+        TOY.read_text()
+        + "\n\nclass Negative(Toy):\n    def error(self, model, batch):\n"
+        + "        return self.loss(model, batch).double() - 5\n"
+    )
+    keys = {"epochs": 30, "schedule": "constant", "lr": 0.1, "patience": 2, "precision": "float32"}
+    positive, negative = (
+        Run(hpcml.train(recipe, keys | {"task.class": f"toy.py:{name}"})).members()[0]
+        for name in ("Toy", "Negative")
+    )
+    assert negative.record().stopped_early
+    assert negative.record().best_score == pytest.approx(positive.record().best_score - 5)
+    assert negative.weights.read_bytes() == positive.weights.read_bytes()
 
 
 def test_training_leaves_the_callers_settings_alone(recipe):
