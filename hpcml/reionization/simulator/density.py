@@ -1,5 +1,6 @@
 """A periodic box, and random density fields in it."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,11 @@ class Box:
     @property
     def cell_mpc(self) -> float:
         return self.side_mpc / self.cells
+
+    @property
+    def cell_radius_mpc(self) -> float:
+        """Of the sphere with a cell's volume."""
+        return (4 * math.pi / 3) ** (-1 / 3) * self.cell_mpc
 
     @property
     def shape(self) -> tuple[int, int, int]:

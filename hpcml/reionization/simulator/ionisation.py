@@ -16,9 +16,7 @@ from hpcml.reionization.simulator import cosmology, halos
 from hpcml.reionization.simulator.density import Box
 
 _RADIUS_STEP = 1.1
-_CELL_RADIUS = (4 * math.pi / 3) ** (-1 / 3)
-"""Of the sphere with a cell's volume, in cells."""
-_SHARP_K_RADIUS = (9 * math.pi / 2) ** (-1 / 3)
+SHARP_K_RADIUS = (9 * math.pi / 2) ** (-1 / 3)
 """A sharp cut at k = 1 / (this × R) encloses the volume of a sphere of radius R."""
 
 # Photons are tabulated at these overdensities, and at redshifts no further apart than this.
@@ -28,7 +26,7 @@ _REDSHIFT_STEP = 0.4
 
 def radii_mpc(box: Box, max_radius_mpc: float) -> np.ndarray:
     """The radii of the spheres, from that of one cell upwards."""
-    smallest = _CELL_RADIUS * box.cell_mpc
+    smallest = box.cell_radius_mpc
     steps = max(0, math.floor(math.log(max_radius_mpc / smallest, _RADIUS_STEP)))
     return smallest * _RADIUS_STEP ** np.arange(steps + 1)
 
@@ -69,9 +67,7 @@ class ExcursionSet:
 
         self.box = box
         self.planes = torch.tensor(planes, device=device)
-        self.filters = [
-            torch.tensor(_SHARP_K_RADIUS * k * radius <= 1, device=device) for radius in radii[1:]
-        ]
+        self.filters = [torch.tensor(SHARP_K_RADIUS * k * radius <= 1, device=device) for radius in radii[1:]]
         # The floor keeps products out of float32's subnormal range, where a CPU is many times slower.
         self.local_halos = tensor(np.maximum(local_halos, 1e-20))  # (radii, nodes, densities, masses)
         self.global_halos = tensor(halos.mass_fractions(redshifts))  # (slices, masses)

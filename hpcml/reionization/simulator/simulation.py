@@ -1,26 +1,41 @@
 """`hpcml simulate reionization`: 21-cm power spectra and neutral fractions, one light cone a row."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from importlib.util import find_spec
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
-from pydantic import Field
+from pydantic import Field, model_validator
+from torch import Tensor
 
+from hpcml.errors import InputError
 from hpcml.reionization import bands
 from hpcml.reionization.simulator.density import Box, DensityFields
 from hpcml.reionization.simulator.light_cone import DENSITY_REDSHIFT, LightCone, slice_redshifts
+from hpcml.reionization.simulator.priors import Physics
 from hpcml.reionization.simulator.sources import Sources, draw_sources
 from hpcml.reionization.simulator.spectrum import PowerSpectrum, Window
 from hpcml.stores.schema import SPLITS, ArraySpec
 from hpcml.stores.simulation import Simulation, SimulationOptions
 
 PAPER_SPLIT = (12_000, 2_000, 1_945)
+VARIED_SAMPLES = 32_000
+VARIED_ROWS_PER_FIELD = 8
+
+Simulator = Callable[[np.random.Generator], dict[str, np.ndarray]]
+"""From random numbers to the rows of one density field."""
 
 
 class ReionizationOptions(SimulationOptions):
     samples: int = Field(sum(PAPER_SPLIT), ge=16)
-    """Light cones, each with its own density field and galaxies."""
+    """Light cones. With `sources=varied` the default is 32,000."""
+    simulator: Literal["builtin", "21cmfast"] = "builtin"
+    """`21cmfast` needs the extra `hpcml[21cmfast]`."""
+    sources: Literal["park", "varied"] = "park"
+    """`varied` draws the physics as well as the galaxies, for models that must hold on other codes."""
+    split: Literal["paper", "test"] = "paper"
+    """`test` puts every row in the test split, for a store that only checks a model."""
     box_mpc: float = Field(256, ge=256)
     """Side of the periodic box. A smaller one would repeat itself within a band."""
     cells: int = Field(64, ge=8, le=512)
@@ -30,13 +45,36 @@ class ReionizationOptions(SimulationOptions):
     window: Window = "hann"
     """The taper along frequency before the power spectrum is taken."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _more_samples_when_varied(cls, keys: Mapping[str, Any]) -> Mapping[str, Any]:
+        return {"samples": VARIED_SAMPLES, **keys} if keys.get("sources") == "varied" else keys
+
+    @model_validator(mode="after")
+    def _keys_suit_the_simulator(self) -> Self:
+        if self.simulator == "21cmfast" and self.max_radius_mpc > self.box_mpc / 3:
+            raise ValueError("simulator=21cmfast needs a max_radius_mpc of at most a third of box_mpc")
+        if self.sources == "varied":
+            for key in ("simulator", "max_radius_mpc", "window"):
+                if getattr(self, key) != type(self).model_fields[key].default:
+                    raise ValueError(f"sources=varied draws its own physics and window: leave out {key}")
+            if self.samples < 8 * VARIED_ROWS_PER_FIELD:
+                raise ValueError(f"sources=varied needs samples={8 * VARIED_ROWS_PER_FIELD} or more")
+            # It holds 30 boxes in memory, and a halo must fit in a cell.
+            if self.cells > 256 or self.box_mpc < 2 * self.cells:
+                raise ValueError("sources=varied needs cells=256 or fewer, each of 2 Mpc or more")
+        return self
+
 
 class ReionizationSimulation(Simulation[ReionizationOptions]):
     options_type = ReionizationOptions
 
     def __init__(self, options: ReionizationOptions) -> None:
         super().__init__(options)
+        if options.simulator == "21cmfast" and not find_spec("py21cmfast"):
+            raise InputError("simulator=21cmfast needs 21cmFAST: pip install 'hpcml[21cmfast]'")
         self.box = Box(options.box_mpc, options.cells)
+        self.rows_per_field = VARIED_ROWS_PER_FIELD if options.sources == "varied" else 1
         self._simulators: dict[str, Simulator] = {}
         _estimators(self.box, options.window, "cpu")  # Refuses a grid with empty bins before work starts.
 
@@ -46,7 +84,9 @@ class ReionizationSimulation(Simulation[ReionizationOptions]):
 
     @property
     def shard_rows(self) -> int:
-        return min(max(self.rows // 64, 16), 256)
+        if self.options.simulator == "21cmfast":
+            return 4
+        return min(max(self.rows // 64, 16), 256) // self.rows_per_field * self.rows_per_field
 
     @property
     def arrays(self) -> Mapping[str, ArraySpec]:
@@ -71,35 +111,71 @@ class ReionizationSimulation(Simulation[ReionizationOptions]):
         }
 
     def splits(self) -> Mapping[str, np.ndarray]:
-        # Rows are independent draws, so consecutive blocks are already random splits.
-        ends = np.cumsum(PAPER_SPLIT[:-1]) * self.rows // sum(PAPER_SPLIT)
-        return dict(zip(SPLITS, np.split(np.arange(self.rows), ends), strict=True))
+        shares = PAPER_SPLIT if self.options.split == "paper" else (0, 0, 1)
+        # Fields are independent draws, so consecutive blocks of whole fields are already random splits.
+        fields = np.cumsum(shares[:-1]) * (self.rows // self.rows_per_field) // sum(shares)
+        return dict(zip(SPLITS, np.split(np.arange(self.rows), fields * self.rows_per_field), strict=True))
 
     def generate(self, start: int, stop: int, device: str) -> Mapping[str, np.ndarray]:
         if device not in self._simulators:
-            self._simulators[device] = Simulator(self.box, self.options, device)
-        simulate = self._simulators[device]
-        samples = [simulate(np.random.default_rng([self.options.seed, row])) for row in range(start, stop)]
-        return {name: np.stack([sample[name] for sample in samples]) for name in self.arrays}
+            self._simulators[device] = self._simulator(device)
+        first, skipped = divmod(start, self.rows_per_field)
+        fields = [
+            self._simulators[device](np.random.default_rng([self.options.seed, field]))
+            for field in range(first, -(-stop // self.rows_per_field))
+        ]
+        rows = slice(skipped, skipped + stop - start)
+        return {name: np.concatenate([field[name] for field in fields])[rows] for name in self.arrays}
+
+    def _simulator(self, device: str) -> Simulator:
+        if self.options.sources == "varied":
+            return _varied(self.box)
+        if self.options.simulator == "21cmfast":
+            return _cmfast(self.box, self.options)
+        return _builtin(self.box, self.options, device)
 
 
-class Simulator:
-    """The stages from random numbers to one row, with their tables on a device."""
+def _builtin(box: Box, options: ReionizationOptions, device: str) -> Simulator:
+    densities = DensityFields(box, DENSITY_REDSHIFT, device)
+    light_cone = LightCone(box, options.max_radius_mpc, device)
+    estimators = _estimators(box, options.window, device)
 
-    def __init__(self, box: Box, options: ReionizationOptions, device: str) -> None:
-        self.densities = DensityFields(box, DENSITY_REDSHIFT, device)
-        self.light_cone = LightCone(box, options.max_radius_mpc, device)
-        self.estimators = _estimators(box, options.window, device)
-
-    def __call__(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    def simulate(rng: np.random.Generator) -> dict[str, np.ndarray]:
         sources = draw_sources(rng)
-        brightness_k, neutral_fraction = self.light_cone(self.densities.draw(rng), sources)
-        power = [estimate(band) for estimate, band in zip(self.estimators, brightness_k, strict=True)]
-        return {
-            "power": torch.stack(power).cpu().numpy(),
-            "neutral_fraction": neutral_fraction.cpu().numpy(),
-            "parameters": np.array(sources, dtype=np.float32),
-        }
+        return _row(estimators, sources, *light_cone(densities.draw(rng), sources))
+
+    return simulate
+
+
+def _cmfast(box: Box, options: ReionizationOptions) -> Simulator:
+    from hpcml.reionization.simulator import cmfast  # It needs the extra.
+
+    estimators = _estimators(box, options.window, "cpu")
+
+    def simulate(rng: np.random.Generator) -> dict[str, np.ndarray]:
+        sources = draw_sources(rng)
+        with cmfast.expected_warnings_hidden():
+            inputs = cmfast.inputs(box, options.max_radius_mpc, sources, seed=int(rng.integers(2**31)))
+            return _row(estimators, sources, *cmfast.light_cone(inputs))
+
+    return simulate
+
+
+def _varied(box: Box) -> Simulator:
+    from hpcml.reionization.simulator.varied import simulate_field  # Numba is slow to import.
+
+    return lambda rng: simulate_field(box, Physics.draw(rng), VARIED_ROWS_PER_FIELD, rng)
+
+
+def _row(
+    estimators: Sequence[PowerSpectrum], sources: Sources, brightness_k: Sequence[Tensor], neutral: Tensor
+) -> dict[str, np.ndarray]:
+    power = [estimate(band) for estimate, band in zip(estimators, brightness_k, strict=True)]
+    return {
+        "power": torch.stack(power)[None].cpu().numpy(),
+        "neutral_fraction": neutral[None].cpu().numpy(),
+        "parameters": np.array([sources], dtype=np.float32),
+    }
 
 
 def _estimators(box: Box, window: Window, device: str) -> list[PowerSpectrum]:

@@ -1,5 +1,6 @@
 """The cylindrical power spectrum P(k∥, k⊥) in the challenge's bins."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -10,7 +11,12 @@ from hpcml.errors import InputError
 from hpcml.reionization import bands
 from hpcml.reionization.simulator.cosmology import HUBBLE
 
-Window = Literal["hann", "none"]
+Window = Literal["hann", "blackman", "none"]
+_TAPERS: dict[Window, Callable[[int], np.ndarray]] = {
+    "hann": np.hanning,
+    "blackman": np.blackman,
+    "none": np.ones,
+}
 
 
 class PowerSpectrum:
@@ -24,7 +30,7 @@ class PowerSpectrum:
         k_parallel = 2 * np.pi * np.fft.rfftfreq(slices, cell_mpc_h)
         k_sky = 2 * np.pi * np.fft.fftfreq(cells, cell_mpc_h)
         k_perpendicular = np.hypot(k_sky[:, None], k_sky).ravel()
-        taper = np.hanning(slices) if window == "hann" else np.ones(slices)
+        taper = _TAPERS[window](slices)
         taper *= np.sqrt(cell_mpc_h**3 / (cells**2 * np.sum(taper**2)))
 
         self.taper = torch.tensor(taper[:, None, None], dtype=torch.float32, device=device)

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -5,7 +7,11 @@ import torch
 from hpcml.errors import InputError
 from hpcml.reionization.simulator.density import Box, DensityFields
 from hpcml.reionization.simulator.light_cone import DENSITY_REDSHIFT, LightCone
-from hpcml.reionization.simulator.simulation import ReionizationOptions, ReionizationSimulation
+from hpcml.reionization.simulator.simulation import (
+    VARIED_ROWS_PER_FIELD,
+    ReionizationOptions,
+    ReionizationSimulation,
+)
 from hpcml.reionization.simulator.sources import PRIOR_HIGH, PRIOR_LOW, Sources
 
 
@@ -18,6 +24,49 @@ def test_splits_share_out_every_row_in_the_papers_proportions(keys, sizes):
     splits = list(simulation_of(**keys).splits().values())
     assert [len(split) for split in splits] == sizes
     assert np.concatenate(splits).tolist() == list(range(sum(sizes)))
+
+
+def test_a_store_for_checking_has_only_test_rows():
+    assert [len(rows) for rows in simulation_of(samples=20, split="test").splits().values()] == [0, 0, 20]
+
+
+@pytest.mark.parametrize("samples", [64, 1001, 32_000])
+def test_varied_rows_that_share_a_field_share_a_split_and_a_shard(samples):
+    simulation = simulation_of(sources="varied", samples=samples)
+    fields = [set(rows // VARIED_ROWS_PER_FIELD) for rows in simulation.splits().values()]
+    assert all(fields)
+    assert sum(map(len, fields)) == len(set.union(*fields)) == -(-samples // VARIED_ROWS_PER_FIELD)
+    assert simulation.shard_rows % VARIED_ROWS_PER_FIELD == 0
+
+
+def test_a_varied_row_does_not_depend_on_how_the_work_is_cut():
+    simulation = simulation_of(sources="varied", cells=32)
+    whole, part = simulation.generate(0, 16, "cpu"), simulation.generate(11, 14, "cpu")
+    assert simulation.rows == 32_000
+    for name, spec in simulation.arrays.items():
+        assert (whole[name].shape, whole[name].dtype) == ((16, *spec.shape), spec.dtype)
+        np.testing.assert_array_equal(part[name], whole[name][11:14])
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"sources": "varied", "simulator": "21cmfast"}, "leave out simulator"),
+        ({"sources": "varied", "window": "none"}, "leave out window"),
+        ({"sources": "varied", "samples": 32}, "samples=64 or more"),
+        ({"sources": "varied", "cells": 200}, "2 Mpc or more"),
+        ({"simulator": "21cmfast", "max_radius_mpc": 90}, "a third of box_mpc"),
+    ],
+)
+def test_keys_that_a_simulator_cannot_honour_are_refused(keys, message):
+    with pytest.raises(InputError, match=message):
+        simulation_of(**keys)
+
+
+def test_without_21cmfast_the_error_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "py21cmfast", None)
+    with pytest.raises(InputError, match=r"hpcml\[21cmfast\]"):
+        simulation_of(simulator="21cmfast")
 
 
 def test_a_row_depends_only_on_the_seed_and_its_number(rows):

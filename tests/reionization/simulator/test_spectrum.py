@@ -39,3 +39,17 @@ def test_early_density_fields_have_the_linear_power_spectrum():
 def test_bins_with_no_modes_are_an_error():
     with pytest.raises(InputError, match=r"no modes in the bins at k∥ = 0\.10, 0\.25, 0\.40 h/Mpc"):
         PowerSpectrum(64, 64, 2.0, "none")
+
+
+@pytest.mark.parametrize("window", ["hann", "none"])
+def test_the_estimator_matches_tools21cm(window):
+    tools21cm = pytest.importorskip("tools21cm")
+    field = DensityFields(Box(256, 64), 7.0, "cpu").draw(np.random.default_rng(0))[:60]
+    taper = np.hanning(60) if window == "hann" else np.ones(60)
+    theirs, _, _ = tools21cm.power_spectrum_2d(
+        field.permute(1, 2, 0).numpy() * taper / np.sqrt(np.mean(taper**2)),
+        kbins=[bands.K_EDGES_H_MPC, bands.K_EDGES_H_MPC],
+        box_dims=[256 * HUBBLE, 256 * HUBBLE, 240 * HUBBLE],
+        fill_empty_bins=False,
+    )
+    assert PowerSpectrum(60, 64, 4.0, window)(field).numpy() == pytest.approx(theirs.T, rel=1e-5)

@@ -1,0 +1,161 @@
+"""What `sources=varied` draws: the ways in which reionization codes, and their users' pipelines, differ."""
+
+from dataclasses import dataclass
+from typing import Literal, Self, TypeVar
+
+import numpy as np
+
+from hpcml.reionization.simulator import halos
+from hpcml.reionization.simulator.sources import Sources, draw_sources
+from hpcml.reionization.simulator.spectrum import Window
+
+Scheme = Literal["density", "sources", "conserving"]
+Filter = Literal["sharp-k", "top-hat", "exponential"]
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Physics:
+    """One imagined code and its settings. Several rows share it, and its density field."""
+
+    sources: Sources
+    min_halo_msun: float
+    """Lighter halos are dark, as if an N-body run did not resolve them."""
+    clustering: float
+    """Scales the overdensity that halos respond to: the error in their bias."""
+    discrete: bool
+    """Whether halos are counted, with shot noise, or are a smooth field."""
+    luminosity_scatter: float
+    """Of ln(photons) at a given halo mass. A duty cycle has the same effect."""
+
+    sigma_8_ratio: float
+    density_blur_cells: float
+    """Codes that assign particles to a coarse grid smooth the density."""
+    fixed_amplitudes: bool
+    """Whether only the phases are random, which gives the small sample variance of a larger field."""
+
+    scheme: Scheme
+    """An excursion set on the smoothed density or on the smoothed photons, or photon-conserving fronts."""
+    filter: Filter
+    reach_mpc: float
+    """The largest sphere, or the mean free path."""
+    recombination_index: float
+    """Gas takes (1 + δ) to this power in photons to ionise. It is 1 without recombinations."""
+    sink_scatter: float
+    """Of the logarithm of that number, from clumps within a cell."""
+    partial: float
+    """The share of its own photons that ionises part of a cell outside the bubbles."""
+    front_width: float
+    """The range of ln(photons) over which a bubble's edge crosses a cell."""
+    inside_out: float
+    """How much denser than its cell the first gas to be ionised is, less 1."""
+    residual: float
+    """x_HI that shields itself inside bubbles, at the mean density."""
+
+    velocity_ratio: float
+    """The velocity gradient over that of linear theory: 0 in real space, and below 1 on a coarse grid."""
+    max_gradient: float
+    """The cap on |dv/dr| / H."""
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator) -> Self:
+        scheme: Scheme = _pick(rng, {"density": 0.25, "sources": 0.45, "conserving": 0.3})
+        filters: dict[Filter, float] = (
+            {"sharp-k": 0.7, "top-hat": 0.3}
+            if scheme == "density"
+            else {"sharp-k": 0.25, "top-hat": 0.35, "exponential": 0.4}
+        )
+        return cls(
+            sources=draw_sources(rng),
+            min_halo_msun=_sometimes(rng, 0.3, _log_uniform(rng, 1e8, 2e10)),
+            clustering=rng.lognormal(0, 0.08),
+            discrete=rng.random() < 0.8,
+            luminosity_scatter=_sometimes(rng, 0.7, rng.uniform(0, 1.2)),
+            sigma_8_ratio=rng.lognormal(0, 0.025),
+            density_blur_cells=_sometimes(rng, 0.8 if scheme == "density" else 0.4, rng.uniform(0.1, 0.5)),
+            fixed_amplitudes=rng.random() < 0.5,
+            scheme=scheme,
+            filter=_pick(rng, filters),
+            reach_mpc=_log_uniform(rng, 8, 40) if scheme == "density" else _log_uniform(rng, 10, 80),
+            recombination_index=1 + _sometimes(rng, 0.5, rng.uniform(0, 0.8)),
+            sink_scatter=_sometimes(rng, 0.3, rng.uniform(0, 0.25)),
+            partial=_pick(rng, {rng.uniform(0.9, 1.2): 0.75, rng.uniform(0.3, 1.4): 0.25}),
+            front_width=rng.uniform(0.01, 0.5),
+            inside_out=_sometimes(rng, 0.2 if scheme == "density" else 0.5, rng.uniform(0, 0.3)),
+            residual=_sometimes(rng, 0.2, rng.uniform(0, 0.03)),
+            velocity_ratio=_sometimes(rng, 0.85, rng.uniform(0.6, 1.1)),
+            max_gradient=_pick(rng, {0.2: 0.5, 0.5: 0.5}),
+        )
+
+    def efficiency(self) -> np.ndarray:
+        """ζ at `halos.MASSES_MSUN`."""
+        return self.sources.efficiency() * (self.min_halo_msun <= halos.MASSES_MSUN)
+
+
+@dataclass(frozen=True)
+class History:
+    """x_HI against time, which is counted in bands from the centre of the middle one."""
+
+    middle: float
+    """x_HI at time 0."""
+    rate: float
+    """The rise in ln(photons) over one band."""
+    bend: float
+    """The fractional change in that rate over one band."""
+    tail: float
+    """x_HI = (1 - photons / tail) to this power: 1 ends abruptly, and more lingers as sinks take over."""
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator, halo_rate: float) -> Self:
+        """Feedback and evolving galaxies make photons rise faster or slower than their halos do."""
+        return cls(
+            middle=0.99 - 0.98 * rng.random() ** 1.25,
+            rate=float(np.clip(halo_rate * rng.lognormal(0.1, 0.35), 0.08, 1.5)),
+            bend=float(np.clip(rng.normal(-0.08, 0.15), -0.5, 0.5)),
+            tail=_log_uniform(rng, 1, 4),
+        )
+
+    def neutral_fraction(self, time: np.ndarray) -> np.ndarray:
+        growth = np.exp(self.rate * time * (1 + self.bend * time / 2))
+        return np.maximum(1 - (1 - self.middle ** (1 / self.tail)) * growth, 0) ** self.tail
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """How one row's spectra are measured."""
+
+    window: Window
+    depth_ratio: float
+    """Scales the bands' depth. Modes in k∥ lie close to bin edges, so 2% can move one to the next bin."""
+    views: int
+    """Light cones through the box that are averaged, as in a wider field."""
+    bands_aligned: bool
+    """Whether the bands show the same gas, as they do when a light cone repeats a box one band deep."""
+    blur_cells2: tuple[float, float]
+    """Power is scaled by exp(-k² × this), along and across the line of sight. Below 0 it undoes aliasing."""
+    gains: tuple[float, ...]
+    """Of each band's power: cosmology, conventions and gas that is not quite hot."""
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator) -> Self:
+        blur = rng.uniform(-0.04, 0.08)
+        return cls(
+            window=_pick(rng, {"hann": 0.65, "blackman": 0.15, "none": 0.2}),
+            depth_ratio=rng.uniform(0.97, 1.03),
+            views=_pick(rng, {1: 0.6, 2: 0.15, 4: 0.25}),
+            bands_aligned=rng.random() < 0.4,
+            blur_cells2=(blur + rng.normal(0, 0.02), blur),
+            gains=tuple(rng.lognormal(0, 0.05) * rng.lognormal(0, 0.015, 3)),
+        )
+
+
+def _pick(rng: np.random.Generator, chances: dict[T, float]) -> T:
+    return list(chances)[rng.choice(len(chances), p=list(chances.values()))]
+
+
+def _sometimes(rng: np.random.Generator, chance: float, value: float) -> float:
+    return value if rng.random() < chance else 0.0
+
+
+def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return low * (high / low) ** rng.random()

@@ -1,0 +1,119 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hpcml.reionization.simulator.density import Box
+from hpcml.reionization.simulator.fronts import BUDGETS, conserve_photons, fading_filter, neutral_snapshots
+from hpcml.reionization.simulator.matter import Matter
+from hpcml.reionization.simulator.priors import History, Physics, Pipeline
+from hpcml.reionization.simulator.sources import Sources
+from hpcml.reionization.simulator.varied import Band, simulate_field
+
+SMALL, COARSE = Box(64, 16), Box(256, 32)
+PLAIN = Physics(
+    sources=Sources(-1.3, 0.5, -1.0, -0.5, 8.7, 0.5),
+    min_halo_msun=0,
+    clustering=1,
+    discrete=False,
+    luminosity_scatter=0,
+    sigma_8_ratio=1,
+    density_blur_cells=0,
+    fixed_amplitudes=True,
+    scheme="sources",
+    filter="top-hat",
+    reach_mpc=15,
+    recombination_index=1,
+    sink_scatter=0,
+    partial=1,
+    front_width=0.01,
+    inside_out=0,
+    residual=0,
+    velocity_ratio=0,
+    max_gradient=0.5,
+)
+PIPELINE = Pipeline("hann", depth_ratio=1, views=4, bands_aligned=False, blur_cells2=(0, 0), gains=(1, 1, 1))
+seeds = st.integers(0, 2**32).map(np.random.default_rng)
+
+
+def matter_of(box, **changes):
+    return Matter(box, replace(PLAIN, **changes), np.random.default_rng(0))
+
+
+@settings(max_examples=12, deadline=None, derandomize=True)
+@given(seeds)
+def test_more_photons_never_leave_a_cell_more_neutral(rng):
+    snapshots = neutral_snapshots(Matter(SMALL, Physics.draw(rng), rng), 7.0, rng)
+    assert (snapshots[0] == 1).all()
+    assert (np.diff(snapshots, axis=0) <= 0).all()
+    assert snapshots.min() == 0
+
+
+@settings(max_examples=50, deadline=None, derandomize=True)
+@given(seeds, st.floats(0.1, 1.2))
+def test_a_history_only_falls_and_passes_through_its_middle(rng, halo_rate):
+    history = History.draw(rng, halo_rate)
+    neutral = history.neutral_fraction(np.linspace(-1.5, 1.5, 31))
+    assert neutral[15] == pytest.approx(history.middle)
+    assert (np.diff(neutral, prepend=1, append=0) <= 0).all()
+
+
+def test_a_lone_source_ionises_a_sphere_with_one_atom_for_each_photon():
+    photons = np.zeros(SMALL.shape, np.float32)
+    photons[8, 8, 8] = 100
+    level = BUDGETS.searchsorted(1)
+    ionised = 1 - conserve_photons(photons, np.ones_like(photons), survival=1)[level]
+    # Some photons are still on their way.
+    assert 0.85 < ionised.sum() / (100 * BUDGETS[level]) <= 1
+    distance = np.linalg.norm(np.indices(SMALL.shape) - 8, axis=0) / np.cbrt(ionised.sum() * 3 / (4 * np.pi))
+    assert (ionised[distance < 0.75] == 1).all()
+    assert (ionised[distance > 1.25] == 0).all()
+
+
+def test_with_no_absorption_the_fading_filter_is_the_top_hat():
+    x = 10 * SMALL.wavenumbers_per_mpc().clip(1e-3)
+    assert fading_filter(SMALL, 10, np.inf) == pytest.approx(3 * (np.sin(x) - x * np.cos(x)) / x**3, abs=1e-3)
+
+
+def test_shot_noise_rises_with_halo_mass_and_scatter():
+    def variance(**changes):
+        smooth, counted = (
+            matter_of(COARSE, discrete=discrete, **changes).photons(7.0, np.random.default_rng(1))
+            for discrete in (False, True)
+        )
+        return np.var(counted - smooth)
+
+    plain, heavy = variance(), variance(min_halo_msun=1e10)
+    assert heavy > 5 * plain > 0
+    assert variance(min_halo_msun=1e10, luminosity_scatter=0.8) / heavy == pytest.approx(
+        np.exp(0.64), rel=0.2
+    )
+
+
+def test_neutral_gas_has_kaisers_boost_along_the_line_of_sight():
+    neutral = History(middle=1, rate=0, bend=0, tail=1)
+    real, distorted = (
+        Band(matter_of(COARSE, velocity_ratio=ratio), 1, np.random.default_rng(0)).observe(
+            neutral, PIPELINE, 0, 0
+        )[0]
+        for ratio in (0, 1)
+    )
+    assert (distorted / real)[5, 0] == pytest.approx(4, rel=0.15)
+    assert (distorted / real)[0, 5] == pytest.approx(1, rel=0.2)
+
+
+@pytest.mark.parametrize("scheme", ["density", "sources", "conserving"])
+def test_the_label_is_the_neutral_fraction_of_the_gas_that_is_seen(scheme):
+    band = Band(matter_of(COARSE, scheme=scheme, residual=0.02), 1, np.random.default_rng(0))
+    band.brightness_k = [np.ones(COARSE.shape, np.float32)] * 2
+    wanted = np.full(COARSE.cells, 0.4)
+    assert band.light_cone(wanted, np.arange(COARSE.cells), axis=1).mean() == pytest.approx(0.4, abs=0.01)
+
+
+def test_the_escape_fraction_follows_the_history():
+    rows = simulate_field(COARSE, PLAIN, 8, np.random.default_rng(0))
+    escape = rows["parameters"][rows["neutral_fraction"][:, 1].argsort(), 2]
+    assert (np.diff(escape) < 0).all()
+    assert np.delete(rows["parameters"] - PLAIN.sources, 2, axis=1) == pytest.approx(0, abs=1e-6)
