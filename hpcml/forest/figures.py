@@ -4,6 +4,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 EXAMPLES = 3
+DISTANCE_LABEL = "Distance along the sightline (Mpc/h)"
+TEMPERATURE_LABEL = "T (10³ K)"
 
 
 def sightlines(
@@ -18,8 +20,8 @@ def sightlines(
         above.set(ylabel="Flux", yticks=[0, 1])
         below.plot(position_mpc_h, truth[row] / 1e3, color="black", label="True, smoothed")
         below.plot(position_mpc_h, predicted[row] / 1e3, color="tab:red", label="Predicted")
-        below.set(ylabel="T (10³ K)", ylim=(0, None))
-    axes[-1].set(xlabel="Distance along the sightline (Mpc/h)", xlim=position_mpc_h[[0, -1]])
+        below.set(ylabel=TEMPERATURE_LABEL, ylim=(0, None))
+    axes[-1].set(xlabel=DISTANCE_LABEL, xlim=position_mpc_h[[0, -1]])
     figure.legend(*axes[1].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False)
     return figure
 

@@ -33,7 +33,3 @@ class Patches(NamedTuple):
         """The part of `values` (sightlines, pixels) in each patch, shape (sightlines, patches, width)."""
         index = self.starts[..., None] + torch.arange(self.width, device=values.device)
         return values.gather(1, index.flatten(1) % values.shape[1]).view(index.shape)
-
-
-def patch_mask(draws: Draws, pixels: int, width: int, gap: int) -> Tensor:
-    return Patches.draw(draws, pixels, width, gap).mask(pixels)

@@ -1,9 +1,11 @@
-"""Users' own flux: reading it, and refusing what a network would misread."""
+"""Users' own flux: reading it, refusing what a network would misread, and the temperatures found in it."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from hpcml.engine.prediction import Prediction, Table
 from hpcml.errors import InputError
 from hpcml.stores.text import read_array
 
@@ -13,6 +15,23 @@ LOWEST_FLUX = -0.5
 """Noise takes saturated pixels below zero, but not a hundredth of all pixels below this."""
 MEAN_FLUX_TOLERANCE = 0.25
 """Over ten times the scatter between sightlines: a mean farther off is another redshift, or not flux."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Temperatures(Prediction):
+    """In K, with shape (sightlines, pixels)."""
+
+    position_mpc_h: np.ndarray
+
+    def table(self) -> Table:
+        sightline, pixel = np.indices(self.mean.shape)
+        columns = {
+            "observation": sightline,
+            "position_mpc_h": self.position_mpc_h[pixel],
+            "temperature_k": self.mean,
+            "spread_k": self.spread,
+        }
+        return {name: column.ravel() for name, column in columns.items()}
 
 
 def read_flux(path: Path, pixels: int, mean_flux: float) -> np.ndarray:

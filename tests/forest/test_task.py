@@ -1,6 +1,5 @@
 import io
 import math
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,10 +10,14 @@ from scipy.ndimage import gaussian_filter1d
 
 from hpcml.engine.draws import Draws
 from hpcml.errors import InputError
+from hpcml.forest import variation
 from hpcml.forest.forward import optical_depth
-from hpcml.forest.networks import ResNet, Scaled
-from hpcml.forest.patches import patch_mask
-from hpcml.forest.task import TemperatureOptions, TemperatureTask
+from hpcml.forest.options import TemperatureOptions
+from hpcml.forest.paper_network import PaperNetwork
+from hpcml.forest.patches import Patches
+from hpcml.forest.resnet import ResNet
+from hpcml.forest.spectra import Temperatures
+from hpcml.forest.task import TemperatureTask
 
 
 @pytest.fixture
@@ -32,21 +35,21 @@ def batch_of(task, mocks, rows, epoch=0):
 @given(width=st.integers(1, 40), gap=st.integers(1, 20), slack=st.integers(0, 50))
 def test_two_whole_patches_are_kept_apart(width, gap, slack):
     pixels = 2 * (width + gap) + slack
-    for mask in patch_mask(Draws.of(torch.arange(20)), pixels, width, gap).numpy():
+    for mask in Patches.draw(Draws.of(torch.arange(20)), pixels, width, gap).mask(pixels).numpy():
         first, second = np.flatnonzero(mask & ~np.roll(mask, 1))
         assert mask.sum() == 2 * width
         assert min(second - first, pixels - (second - first)) >= width + gap
 
 
 def test_every_pixel_is_as_likely_to_be_heated():
-    share = patch_mask(Draws.of(torch.arange(20_000)), 64, 8, 4).float().mean(0)
+    share = Patches.draw(Draws.of(torch.arange(20_000)), 64, 8, 4).mask(64).float().mean(0)
     torch.testing.assert_close(share, torch.full((64,), 0.25), rtol=0, atol=0.015)
 
 
 def test_flux_and_target_come_from_the_same_heated_gas(make_task, mocks):
     task = make_task(patch_temperature_k=50_000, patch_width_mpc_h=25, snr="inf")
     batch = batch_of(task, mocks, range(4))
-    heated = patch_mask(Draws.of(torch.arange(4), "rows"), 4096, width=256, gap=192)
+    heated = Patches.draw(Draws.of(torch.arange(4), "rows"), 4096, width=256, gap=192).mask(4096)
     temperature = torch.where(heated, 50_000, mocks["temperature"][:4])
     tau = optical_depth(mocks["tau_real"][:4], mocks["velocity"][:4], temperature, task.pixel_kms)
     torch.testing.assert_close(batch["x"], (-tau).exp())
@@ -80,11 +83,14 @@ def test_a_sightline_does_not_depend_on_its_batch(make_task, mocks):
     torch.testing.assert_close(alone, {name: tensor[1:2] for name, tensor in together.items()})
 
 
-def test_a_step_never_reads_a_value_back_from_the_device(make_task, mocks):
-    task = make_task(patches="fresh")
+@pytest.mark.parametrize("network", [PaperNetwork, ResNet])
+def test_a_step_never_reads_a_value_back_from_the_device(make_task, mocks, network):
+    task = make_task(patches="fresh", relation="random", roll=True)
     examples = {name: mocks[name][:2].to("meta") for name in task.arrays}
     batch = task.batch(examples, Draws.of(torch.arange(2, device="meta")))
-    assert task.loss(task.build_model(ResNet).to("meta"), batch).shape == (2,)
+    with torch.device("meta"):
+        model = task.build_model(network)
+    assert task.loss(model, batch).shape == (2,)
 
 
 def test_the_papers_subset_caps_each_split(make_task):
@@ -96,18 +102,91 @@ def test_the_papers_subset_caps_each_split(make_task):
 
 @pytest.mark.parametrize(("loss", "expected"), [("l1", 2), ("mse", 4), ("rmsle", math.log(7001 / 9001) ** 2)])
 def test_losses_are_scaled_and_the_error_is_in_kelvin(make_task, loss, expected):
-    model = Scaled(torch.nn.Identity())
-    model.mean_k.fill_(7000)
-    model.std_k.fill_(1000)
     task, batch = make_task(loss=loss), {"x": torch.zeros(3, 8), "y": torch.full((3, 8), 9000.0)}
+    model = task.build_model(torch.nn.Identity)
+    model.outputs.mean.fill_(7000)
+    model.outputs.std.fill_(1000)
     assert task.loss(model, batch).tolist() == pytest.approx([expected] * 3, rel=1e-4)
     assert task.error(model, batch).tolist() == [2000] * 3
 
 
-def test_the_constant_to_beat_is_the_median(make_task):
-    truth = torch.tensor([[1.0, 2, 3, 4, 100]])
-    metrics = make_task().metrics(truth + 2, {"y": truth})
-    assert (metrics["mae"], metrics["constant_mae"]) == pytest.approx((2, 101 / 5))
+def test_the_literal_loss_sums_kelvin_over_pixels(make_task):
+    task, batch = make_task(standardise=False), {"x": torch.ones(3, 8), "y": torch.full((3, 8), 9001.0)}
+    model = task.build_model(torch.nn.Identity)
+    task.calibrate(model, batch)
+    assert task.loss(model, batch).tolist() == [8 * 9000] * 3
+
+
+@pytest.mark.parametrize("network", [PaperNetwork, ResNet])
+def test_under_autocast_kelvin_stay_float32_and_every_weight_learns(make_task, network):
+    torch.manual_seed(0)
+    model, flux = make_task().build_model(lambda pixels: network(1024, dropout=0.1)), torch.rand(4, 1024)
+    model.fit(flux, 1e4 * (1 + flux))
+    with torch.autocast("cpu", torch.bfloat16):
+        temperature = model(flux)
+    assert (temperature.shape, temperature.dtype) == (flux.shape, torch.float32)
+    temperature.square().mean().backward()
+    assert all(parameter.grad.abs().sum() > 0 for parameter in model.parameters())
+
+
+def test_rolling_moves_flux_and_truth_together_and_mirrors_some(make_task):
+    pixel = torch.arange(4096.0).expand(32, -1)
+    batch = make_task(roll=True, snr="inf").batch({"x": pixel, "y": -pixel}, Draws.of(torch.arange(32)))
+    assert torch.equal(batch["x"], -batch["y"])
+    assert {tuple(steps.unique().tolist()) for steps in batch["x"].diff() % 4096} == {(1,), (4095,)}
+    assert len(batch["x"][:, 0].unique()) > 28
+
+
+def test_a_random_relation_has_the_papers_slope_for_its_temperature(mocks):
+    density = mocks["density"][:32]
+    temperature = variation.random_relation(density, Draws.of(torch.arange(32)))
+    slope, intercept = np.array(
+        [np.polyfit(*pair, 1) for pair in zip(density.log(), temperature.log(), strict=True)]
+    ).T
+    assert 2_900 < np.exp(intercept).min() < 6_000
+    assert 22_000 < np.exp(intercept).max() < 25_500
+    np.testing.assert_allclose(slope, 1 - np.tanh(np.exp(intercept) / 1e4), atol=0.01)
+
+
+def test_every_recipe_is_scored_on_the_same_patches_and_noise(make_task, mocks):
+    trained = batch_of(make_task(), mocks, range(4))
+    scored = batch_of(make_task(patches="fresh", roll=True).for_evaluation(), mocks, range(4))
+    assert torch.equal(scored["x"], trained["x"]) and torch.equal(scored["y"], trained["y"])
+    assert torch.equal(scored["unheated"], batch_of(make_task(patch_width_mpc_h=0), mocks, range(4))["x"])
+
+
+def test_a_perfect_prediction_finds_every_patch_but_does_not_score_one(make_task, mocks):
+    task = make_task(patch_width_mpc_h=25).for_evaluation()
+    batch, unheated = (
+        batch_of(task, mocks, range(16)),
+        batch_of(make_task(patch_width_mpc_h=0), mocks, range(16)),
+    )
+    found = task.metrics(torch.stack([batch["y"], unheated["y"]], dim=1), batch)
+    assert (found["mae"], found["patch_error"], found["completeness"]) == (0, 0, 1)
+    assert found["energy_ratio"] == found["true_energy_ratio"] > 1.1
+
+
+def test_unheated_gas_has_no_patch_measures(make_task, mocks):
+    task = make_task(patch_width_mpc_h=0).for_evaluation()
+    batch = batch_of(task, mocks, range(2))
+    assert "completeness" not in task.metrics(task.predict(torch.nn.Identity(), batch), batch)
+
+
+def test_started_on_narrow_lines_the_papers_network_soon_beats_a_constant(make_task, mocks):
+    task = make_task(patch_temperature_k=50_000, snr="inf")
+    # Short pieces make the network small, and the examples many.
+    pieces = {name: values.view(-1, 256) for name, values in batch_of(task, mocks, range(256)).items()}
+    *training, unseen = (
+        {name: values[rows] for name, values in pieces.items()} for rows in torch.arange(4096).view(64, -1).T
+    )
+    model = task.build_model(lambda pixels: PaperNetwork(256, filter_rate=100))
+    task.calibrate(model, pieces)
+    optimizer = torch.optim.Adam(model.parameters(), lr=1e-3)
+    for batch in training:
+        optimizer.zero_grad()
+        task.loss(model, batch).mean().backward()
+        optimizer.step()
+    assert task.error(model, unseen).mean() < 0.6 * (unseen["y"] - unseen["y"].median()).abs().mean()
 
 
 def test_the_small_network_soon_beats_a_constant_on_unseen_gas(make_task, simulation, mocks):
@@ -121,25 +200,27 @@ def test_the_small_network_soon_beats_a_constant_on_unseen_gas(make_task, simula
         task.loss(model, batch_of(task, mocks, rows)).mean().backward()
         optimizer.step()
 
-    batch = batch_of(task, mocks, splits["validation"])
+    scoring = task.for_evaluation()
+    batch = batch_of(scoring, mocks, splits["validation"])
     with torch.no_grad():
-        metrics = task.metrics(task.predict(model.eval(), batch), batch)
+        metrics = scoring.metrics(scoring.predict(model.eval(), batch), batch)
     assert metrics["mae"] < 0.6 * metrics["constant_mae"]
 
 
 def test_figures_draw_with_every_axis_labelled(make_task, mocks):
-    task = make_task()
+    task = make_task().for_evaluation()
     batch = batch_of(task, mocks, range(2))
-    for figure in task.figures(batch["y"].flip(0), batch).values():
+    for figure in task.figures(torch.stack([batch["y"].flip(0)] * 2, dim=1), batch).values():
         figure.savefig(io.BytesIO(), dpi=20)
         assert all(axes.get_ylabel() for axes in figure.axes)
 
 
 def test_the_table_has_a_line_for_each_pixel(make_task):
     mean = np.arange(2 * 4096.0).reshape(2, 4096)
-    last = {name: column[-1] for name, column in make_task().table(mean, mean / 10, [Path("a.npy")]).items()}
-    expected = {"sightline": 1, "position_mpc_h": 399.9512, "temperature_k": 8191, "spread_k": 819.1}
-    assert last == pytest.approx(expected)
+    members = np.stack([mean - 1, mean, mean + 1])
+    table = Temperatures.of(members, position_mpc_h=make_task().position_mpc_h).table()
+    expected = {"observation": 1, "position_mpc_h": 399.9512, "temperature_k": 8191, "spread_k": 1}
+    assert {name: column[-1] for name, column in table.items()} == pytest.approx(expected)
 
 
 def test_patches_too_wide_to_keep_apart_are_refused(make_task):

@@ -1,10 +1,10 @@
-# The paper's 25-million-parameter network on fixed patches, with inputs and targets standardised.
+# The paper's 25-million-parameter network on fixed patches, standardised and tuned to converge in tens of epochs.
 data: forest.zarr
-epochs: 100
+epochs: 20
 batch_size: 256
-optimizer: adam
-lr: 1e-3
-weight_decay: 1e-5
-dropout: 0.1
-model: {class: paper}
+lr: 2e-4
+weight_decay: 0.0
+dropout: 0.2
+checkpoint_seconds: 300
+model: {class: paper, start: lines, filter_rate: 3000}
 task: {class: forest, patches: fixed}

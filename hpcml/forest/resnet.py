@@ -1,4 +1,4 @@
-"""Networks from flux to temperature. Both are (sightlines, pixels), scaled to about unit variance."""
+"""A small network from flux to temperature. Both are (sightlines, pixels), of about unit variance."""
 
 from typing import Annotated
 
@@ -7,23 +7,6 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from hpcml.errors import InputError
-
-
-class PaperNetwork(nn.Sequential):
-    """Figure 4 of the paper: a convolution and two dense layers. 25.2 million parameters at 4,096 pixels."""
-
-    def __init__(self, pixels: int, dropout: float = 0.0) -> None:
-        super().__init__(
-            nn.Unflatten(1, (1, pixels)),
-            nn.Conv1d(1, 2, kernel_size=5),
-            nn.SELU(),
-            nn.MaxPool1d(kernel_size=5, stride=1),
-            nn.Linear(pixels - 8, pixels // 2),
-            nn.SELU(),
-            nn.Flatten(),
-            nn.Dropout(dropout),
-            nn.Linear(2 * (pixels // 2), pixels),
-        )
 
 
 class PeriodicConv(nn.Conv2d):
@@ -105,27 +88,3 @@ def _upsample(cells: Tensor, factor: int) -> Tensor:
     offset = (torch.arange(factor, device=cells.device) + 0.5) / factor - 0.5
     here, before, after = (cells.roll(shift, 1)[..., None] for shift in (0, 1, -1))
     return (here + (after - here) * offset.clamp(min=0) + (here - before) * offset.clamp(max=0)).flatten(1)
-
-
-class Scaled(nn.Module):
-    """Gives a network standardised flux, and turns its output into kelvin, in float32."""
-
-    flux_mean: Tensor
-    flux_std: Tensor
-    mean_k: Tensor
-    std_k: Tensor
-
-    def __init__(self, network: nn.Module) -> None:
-        super().__init__()
-        self.network = network
-        for name, value in {"flux_mean": 0.0, "flux_std": 1.0, "mean_k": 0.0, "std_k": 1.0}.items():
-            self.register_buffer(name, torch.tensor(value))
-
-    def fit(self, flux: Tensor, temperature_k: Tensor) -> None:
-        self.flux_mean.copy_(flux.mean())
-        self.flux_std.copy_(flux.std())
-        self.mean_k.copy_(temperature_k.mean())
-        self.std_k.copy_(temperature_k.std())
-
-    def forward(self, flux: Tensor) -> Tensor:
-        return self.network((flux - self.flux_mean) / self.flux_std).float() * self.std_k + self.mean_k
