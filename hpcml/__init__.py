@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from hpcml.commands.recipes import recipe as recipe
     from hpcml.commands.recipes import recipes as recipes
     from hpcml.commands.report import report as report
+    from hpcml.commands.reproduce import reproduce as reproduce
     from hpcml.commands.simulate import info as info
     from hpcml.commands.simulate import simulate as simulate
     from hpcml.commands.train import resume as resume
@@ -44,6 +45,7 @@ _EXPORTS = {
     "commands.quickstart": ("quickstart",),
     "commands.recipes": ("recipe", "recipes"),
     "commands.report": ("report",),
+    "commands.reproduce": ("reproduce",),
     "commands.simulate": ("info", "simulate"),
     "commands.train": ("resume", "sweep", "train"),
     "commands.use": ("evaluate", "load"),

@@ -258,3 +258,27 @@ def report(
 ) -> None:
     """Write one self-contained page of scores and figures."""
     print(hpcml.report(runs, out=out, force=force))
+
+
+@app.command()
+def reproduce(
+    paper: Annotated[str, Argument(help="reionization or forest.")],
+    words: Annotated[list[str] | None, Argument(metavar="[DIR] [KEY=VALUE]...")] = None,
+    scale: Annotated[
+        Literal["small", "paper"] | None, Option(help="[default: paper for reionization, small for forest]")
+    ] = None,
+    on: a.On = None,
+    cpus: a.Cpus = None,
+    after: a.After = None,
+    wait: a.Wait = False,
+    dry_run: a.DryRun = False,
+    json: a.Json = False,
+) -> None:
+    """A paper's tables and figures, from simulation on, as one job that can be resumed."""
+    words = words or []
+    folder = words.pop(0) if words and "=" not in words[0] else None
+    where = a.profile(on, cpus)
+    done = hpcml.reproduce(
+        paper, folder, a.overrides(words), scale=scale, on=where, after=after, wait=wait, dry_run=dry_run
+    )
+    show.result(done, show.reproduced, json)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from hpcml.commands.check import Finding
     from hpcml.commands.launching import Outcome
     from hpcml.commands.predict import Predicted
+    from hpcml.commands.reproduce import Reproduced
     from hpcml.commands.simulate import StoreInfo
     from hpcml.engine.evaluation import Evaluation
     from hpcml.runs.status import RunStatus
@@ -209,3 +210,13 @@ def prediction(predicted: Predicted, json: bool) -> None:
     if predicted.written:
         print(f"Wrote {', '.join(map(_short, predicted.written))}: {predicted.observations} observation(s).")
     _notes(predicted.notes)
+
+
+def reproduced(done: Reproduced) -> None:
+    outcome(done.outcome, json=False)
+    if done.results:
+        for caption, columns in done.results.tables.items():
+            print(f"\n{caption}")
+            _table(columns)
+        print(f"\nFigures and tables: {_short(done.page)}")
+        _notes(done.results.notes)

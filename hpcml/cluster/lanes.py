@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from hpcml.cluster.plan import Plan
@@ -31,10 +31,10 @@ def make_pack(part: Part, plan: Plan) -> "Pack":
     from hpcml.engine.team import Team
 
     team = Team.here(bool(plan.gpus), distributed=plan.workers > 1)
-    return Pack(Run(part.job.record.target), team, plan.threads, part.should_stop)
+    return Pack(Run(part.target), team, plan.threads, part.should_stop)
 
 
-_kept_pack = cache(make_pack)
+_kept_pack = lru_cache(maxsize=1)(make_pack)
 """Ray reuses its workers, and so they reuse their data."""
 
 

@@ -24,23 +24,27 @@ def first_plan(job: JobRecord, run: RunRecord, resources: Resources) -> Plan:
 class Training(Work):
     def __init__(self, part: Part) -> None:
         super().__init__(part)
-        self._run = Run(self.job.target)
+        self._run = Run(part.target)
+        self.epochs = self._run.recipe.epochs
 
-    def _unfinished(self) -> list[MemberFolder]:
+    @property
+    def size(self) -> int:
+        return len(self._run.final_members())
+
+    def unfinished(self) -> list[MemberFolder]:
         return [member for member in self._run.unfinished_members() if self.part.owns(member.name)]
 
     def _plan(self, resources: Resources) -> Plan:
-        return Plan.make(self.job, resources, len(self._run.final_members()) or 1)
+        return Plan.make(self.job, resources, self.size or 1)
 
     def needs_ray(self, resources: Resources) -> bool:
         plan = self._plan(resources)
-        side_by_side = plan.lanes > 1 and len(self._unfinished()) > plan.at_once
+        side_by_side = plan.lanes > 1 and len(self.unfinished()) > plan.at_once
         return not self._run.is_searched() or plan.workers > 1 or side_by_side
 
     def run(self, resources: Resources, on_ray: bool) -> None:
         run = self._run
-        if run.record.data_checksum is None:
-            self._pin_store()
+        self._pin_store()
         if not run.is_searched():
             from hpcml.cluster.tuning import tune
 
@@ -52,7 +56,9 @@ class Training(Work):
         self._train(self._plan(resources), on_ray)
 
     def _pin_store(self) -> None:
-        """The run was queued before its store was complete."""
+        """For a run that was queued before its store was complete."""
+        if self._run.record.data_checksum is not None:
+            return
         from hpcml.runs.identity import store_of  # Here, so that a driver need not import Zarr.
 
         store = store_of(self._run)
@@ -60,11 +66,16 @@ class Training(Work):
         self._run.record.data_checksum = store.checksum
         self._run.save()
 
-    def _train(self, plan: Plan, on_ray: bool) -> None:
-        members, epochs = self._unfinished(), self._run.recipe.epochs
-        for member in members:
+    def begin(self) -> list[MemberFolder]:
+        """The members to train."""
+        self._pin_store()
+        for member in (members := self.unfinished()):
             if member.record().state == "failed":  # Its cause may have been put right since.
                 member.mark("pending")
+        return members
+
+    def _train(self, plan: Plan, on_ray: bool) -> None:
+        members, epochs = self.begin(), self.epochs
         if on_ray and members:
             # A team takes seconds to assemble, so each gets all of its members at once.
             size = math.ceil(len(members) / plan.lanes) if plan.workers > 1 else plan.at_once
@@ -73,14 +84,17 @@ class Training(Work):
                 list(lanes.map(lambda group: train_on_ray(self.part, plan, group, epochs), groups))
         elif members:
             make_pack(self.part, plan).train(members, epochs, plan.at_once)
-        failed = [member for member in members if member.record().state == "failed"]
+        self.raise_failures()
+
+    def raise_failures(self, prefix: str = "") -> None:
+        failed = [member for member in self.unfinished() if member.record().state == "failed"]
         if failed and not self.part.should_stop():
             others = f" (and {len(failed) - 1} more)" if len(failed) > 1 else ""
             hint = _UPDATE_HINT if self._run.record.code else ""
-            raise RunError(f"{failed[0].name} failed{others}: {failed[0].record().error}{hint}")
+            raise RunError(f"{prefix}{failed[0].name} failed{others}: {failed[0].record().error}{hint}")
 
     def is_finished(self) -> bool:
-        return self._run.is_finished() if self.job.shares is None else not self._unfinished()
+        return self._run.is_finished() if self.job.shares is None else not self.unfinished()
 
     def saved_progress(self) -> int:
         run = self._run.snapshot()

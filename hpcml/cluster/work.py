@@ -9,7 +9,12 @@ from hpcml.runs.jobs import Part
 MAX_STALLS = 3
 """Attempts in a row that may end with nothing new saved, before we stop trying."""
 
-_KINDS = {"simulate": "simulating.Simulating", "train": "training.Training", "check": "checking.Checking"}
+_KINDS = {
+    "simulate": "simulating.Simulating",
+    "train": "training.Training",
+    "check": "checking.Checking",
+    "reproduce": "reproducing.Reproducing",
+}
 
 
 class Work(ABC):

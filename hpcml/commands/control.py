@@ -9,6 +9,7 @@ from hpcml.files import StrPath
 from hpcml.lease import Lease
 from hpcml.runs.folder import DEFAULT_ROOT, Run, find_runs
 from hpcml.runs.jobs import Jobs, store_jobs
+from hpcml.runs.reproduction import Reproduction
 from hpcml.runs.status import RunStatus, run_status
 
 _FOLLOW_SECONDS = 1.0
@@ -18,12 +19,15 @@ def status(*runs: StrPath) -> list[RunStatus]:
     """Of the given runs or folders of runs; by default, of all in ./runs."""
     if not runs:
         return [run_status(Run(path)) for path in find_runs(DEFAULT_ROOT)]
-    return [run_status(Run(path)) for given in map(Path, runs) for path in find_runs(given) or [given]]
+    found = (find_runs(given) or find_runs(given / DEFAULT_ROOT) or [given] for given in map(Path, runs))
+    return [run_status(Run(path)) for paths in found for path in paths]
 
 
 def _jobs(target: StrPath) -> Jobs:
-    simulations = store_jobs(Path(target).expanduser().resolve())
-    return simulations if simulations.path.is_dir() else Run(target).jobs
+    path = Path(target).expanduser().resolve()
+    if Reproduction(path).file.exists():
+        return Reproduction(path).jobs
+    return store_jobs(path) if store_jobs(path).path.is_dir() else Run(target).jobs
 
 
 def logs(run: StrPath, follow: bool = False) -> Iterator[str]:

@@ -40,14 +40,14 @@ class Outcome:
 
 def launch_once(
     jobs: Jobs,
-    prepare: Callable[[Job | None], JobRecord],
+    prepare: Callable[[Job | None], JobRecord | None],
     fraction_done: Callable[[], float],
     after: str | None,
     wait: bool,
 ) -> Outcome:
     """Start a job unless one is live. Do the work of our own local job; wait for any other only if asked to.
 
-    `prepare` gets the live job, if any, while no other command can start one.
+    `prepare` gets the live job, if any, while no other command can start one. It returns None if all is done.
     """
     with ExitStack() as running:
         with Lease(jobs.path):
@@ -57,7 +57,8 @@ def launch_once(
                     f"{live.label} may still be queued, and Slurm cannot be asked: "
                     "try again later, or give that job up with `hpcml cancel`"
                 )
-            record = prepare(live)
+            if (record := prepare(live)) is None:
+                return Outcome(jobs.path.parent, "skipped")
             job = live or launch.start(jobs, record, after, running)
         if not wait and (live or job.on_slurm):
             return Outcome(record.target, "already running" if live else "submitted", job.record.id)

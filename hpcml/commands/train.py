@@ -1,5 +1,6 @@
 """Starting, continuing and extending runs."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,10 +10,11 @@ from hpcml.cluster import launch
 from hpcml.cluster.plan import Resources
 from hpcml.cluster.training import first_plan
 from hpcml.commands.launching import On, Outcome, launch_once, preview
+from hpcml.engine import warm_start
 from hpcml.engine.assembly import Assembly
 from hpcml.engine.task import Task
 from hpcml.errors import InputError
-from hpcml.files import StrPath
+from hpcml.files import StrPath, file_digest
 from hpcml.runs import code, yamlio
 from hpcml.runs.folder import FORMAT_VERSION, Run, write_recipe
 from hpcml.runs.identity import Request, code_digests
@@ -41,7 +43,7 @@ def train(
 ) -> Outcome:
     """Start, continue or skip a run, whichever is due. `overrides` has dotted keys, such as `task.noise`."""
     counts = Counts.parse({"seeds": seeds})
-    request, task = _request(Assembly.load(recipe, overrides or {}), recipe, counts, sweep=None)
+    request, task = request_for(Assembly.load(recipe, overrides or {}), recipe, counts, sweep=None)
     return _Launch(Profile.load(on), workers, after, wait, dry_run).run(request, task, run)
 
 
@@ -75,7 +77,7 @@ def sweep(
     if settings.size:
         trials = settings.size if trials is None else min(trials, settings.size)
     counts = Counts.parse({"seeds": seeds, "ensemble": ensemble, "trials": trials, "minutes": minutes})
-    request, task = _request(assembly, recipe, counts, settings)
+    request, task = request_for(assembly, recipe, counts, settings)
     _check_space(request, settings)
     return _Launch(Profile.load(on), workers, after, wait, dry_run).run(request, task, run)
 
@@ -109,10 +111,14 @@ def resume(
     )
 
 
-def _request(assembly: Assembly, name: StrPath, counts: Counts, sweep: Sweep | None) -> tuple[Request, Task]:
+def request_for(
+    assembly: Assembly, name: StrPath, counts: Counts, sweep: Sweep | None
+) -> tuple[Request, Task]:
     store = Store(assembly.recipe.data)
     task = assembly.task(store.schema)
-    assembly.model(task)  # A network's complaints about its arguments come before anything starts.
+    model = assembly.model(task)  # A network's complaints about its arguments come before anything starts.
+    source = assembly.recipe.warm_start
+    warm_weights = warm_start.find(source, model) if source else []
     record = RunRecord(
         format_version=FORMAT_VERSION,
         name=Path(name).stem if Path(name).suffix else str(name),
@@ -120,12 +126,14 @@ def _request(assembly: Assembly, name: StrPath, counts: Counts, sweep: Sweep | N
         data_checksum=store.checksum,
         data_schema=store.schema,
         code=code_digests(code.user_files(assembly.recipe)),
+        warm_start=[file_digest(file) for file in warm_weights],
         score_name=task.score_name,
         schedule_epochs=assembly.recipe.epochs,
         sweep=sweep,
         counts=counts,
     )
-    return Request(assembly.recipe.with_overrides({"data": store.path}), record, store), task
+    paths = {"data": store.path, "warm_start": Run(source).path if source else None}
+    return Request(assembly.recipe.with_overrides(paths), record, store, warm_weights=warm_weights), task
 
 
 def _check_space(request: Request, sweep: Sweep) -> None:
@@ -138,7 +146,9 @@ def _check_space(request: Request, sweep: Sweep) -> None:
             try:
                 assembly = Assembly(request.recipe.with_overrides({key: value}))
                 task = assembly.task(request.store.schema)
-                if key.startswith("model."):
+                if request.warm_weights and key.startswith(("model.", "task.")):
+                    warm_start.load(request.warm_weights[0], assembly.model(task))
+                elif key.startswith("model."):
                     assembly.model(task)
                 if strangers := code.user_files(assembly.recipe).keys() - request.record.code.keys():
                     raise InputError(f"{min(strangers)} must be imported by a file that the recipe names")
@@ -181,7 +191,7 @@ class _Launch:
             request.store.verify()
         resources = Resources.requested(self.profile)
         plan = first_plan(job, request.record, resources) if self.profile.launcher != "ray" else None
-        jobs = Jobs(path / "jobs")
+        jobs = Run(path).jobs if Run.exists(path) else Jobs(path / "jobs")
 
         def share_out(members: list[str]) -> None:
             if plan and not request.record.sweep:
@@ -204,7 +214,7 @@ class _Launch:
                 share_out([member.name for member in run.unfinished_members()])
                 # Past the jobs that exist lie only those that Slurm refused.
                 run.record.jobs[len(jobs.all()) :] = [
-                    {"folder": f"jobs/{jobs.next_path().name}", **provenance()}
+                    {"folder": os.path.relpath(jobs.next_path(), path), **provenance()}
                 ]
                 run.save()
             return job

@@ -83,15 +83,16 @@ class Committee:
         return torch.cat(parts, dim=1).numpy()
 
 
-def finite_array(observed: ArrayLike) -> np.ndarray:
-    """A float32 copy."""
+def finite_array(observed: ArrayLike, dtype: type = np.float32) -> np.ndarray:
+    """A copy."""
     try:
-        values = np.array(observed, dtype=np.float32, order="C", ndmin=1)
+        with np.errstate(over="ignore"):
+            values: np.ndarray = np.array(observed, dtype=dtype, order="C", ndmin=1)
     except (TypeError, ValueError) as error:
         raise InputError(f"the input is not an array of numbers: {error}") from None
     if values.size == 0:
         raise InputError("the input is empty")
     if not (finite := np.isfinite(values)).all():
         place = np.unravel_index(finite.argmin(), values.shape)
-        raise InputError(f"the input has NaN or infinity at {list(map(int, place))}")
+        raise InputError(f"the input has NaN, infinity or too large a number at {list(map(int, place))}")
     return values

@@ -1,6 +1,5 @@
 """Users' spectra on their way to a model: their noise floor, and how far they lie from its training."""
 
-import glob
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,7 +42,7 @@ def _read_floors(given: str | Path | list[Path], observations: int) -> np.ndarra
     )
     files = []
     for pattern in (Path(one).expanduser() for one in patterns):
-        if not (found := [pattern] if pattern.exists() else sorted(map(Path, glob.glob(str(pattern))))):
+        if not (found := [pattern] if pattern.exists() else sorted(pattern.parent.glob(pattern.name))):
             raise InputError(f"noise={pattern} is no file, and none of {', '.join(NAMED_LEVELS)}")
         files += found
     floors = read_spectra(files).power

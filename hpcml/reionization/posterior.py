@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from hpcml.engine.draws import Draws
@@ -19,7 +20,7 @@ from hpcml.reionization.scaling import SpectrumScale
 from hpcml.reionization.simulator.sources import PRIOR_HIGH, PRIOR_LOW, Sources
 from hpcml.reionization.spectra import SpectraOptions, SpectraTask
 from hpcml.stores.schema import Schema
-from hpcml.tasks.posterior.base import PosteriorConditions, PosteriorOptions, PosteriorTask
+from hpcml.tasks.posterior.base import MOST_DRAWS, PosteriorConditions, PosteriorOptions, PosteriorTask
 from hpcml.tasks.posterior.model import Bounds
 from hpcml.tasks.posterior.result import Posterior
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 CUBE_CELLS = 100
+_CUBE_DRAWS = 400_000
 _NAMES = tuple(f"x_HI, {name}" for name in bands.NAMES)
 
 
@@ -35,8 +37,9 @@ class HistoryOptions(PosteriorOptions, SpectraOptions):
     """Whether the posterior is over the six parameters of the galaxies too."""
 
 
-class HistoryConditions(PosteriorConditions, Conditions):
-    pass
+class HistoryConditions(Conditions):
+    draws: int | None = Field(None, ge=100, le=MOST_DRAWS)
+    """From each posterior. By default 4,000; or 400,000 for a lone observation, to fill its cube."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,7 +123,8 @@ class HistoryPosteriorTask(SpectraTask[HistoryOptions], PosteriorTask[HistoryOpt
 
     def answer(self, committee: Committee, observed: Any, conditions: HistoryConditions) -> History:
         x, origin = self.prepare(committee, observed, conditions)
-        draws = self.draw(committee, x, conditions.draws, len(origin.distance))
+        default = _CUBE_DRAWS if len(origin.distance) == 1 else PosteriorConditions().draws
+        draws = self.draw(committee, x, conditions.draws or default)
         names, notes = [*_NAMES, *self.names[self.spectra :]], origin.notes()
         if self.spectra == 1:
             # Each band has a posterior of its own. Side by side they are independent draws.

@@ -19,7 +19,12 @@ _FEWEST_TRIALS_FOR_IMPORTANCE = 8
 _COLUMNS = 4
 
 
-def as_data_url(figure: Figure) -> str:
+def as_images(figures: Mapping[str, Figure]) -> dict[str, tuple[str, float]]:
+    """By caption: the data URL, and the width in inches."""
+    return {caption: (_data_url(figure), figure.get_figwidth()) for caption, figure in figures.items()}
+
+
+def _data_url(figure: Figure) -> str:
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=150)
     return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from hpcml.engine.ensemble import Ensemble
 from hpcml.engine.evaluation import Evaluation, evaluate
@@ -24,7 +24,6 @@ class _Section:
     status: RunStatus
     evaluation: Evaluation | None = None
     images: dict[str, tuple[str, float]] = field(default_factory=dict)
-    """By caption: the data URL, and the width in inches."""
     notes: list[str] = field(default_factory=list)
 
     @classmethod
@@ -45,9 +44,7 @@ class _Section:
             drawn |= figures.sweep_figures(run)
         if section.evaluation and len(section.evaluation.members) > 1:
             drawn["Score against ensemble size"] = figures.ensemble_size(section.evaluation)
-        section.images = {
-            caption: (figures.as_data_url(one), one.get_figwidth()) for caption, one in drawn.items()
-        }
+        section.images = figures.as_images(drawn)
         return section
 
     @property
@@ -55,14 +52,14 @@ class _Section:
         columns = trial_columns(self.status.trials[:_LEADERS])
         return {name: cells for name, cells in columns.items() if name != "error" or any(cells)}
 
-    @property
-    def recipe(self) -> str:
-        return yamlio.dump(self.run.recipe.model_dump(mode="json"))
 
-
-def render(runs: list[Run]) -> str:
+def template(name: str) -> Template:
     templates = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
     )
-    templates.filters["cell"] = cell_text
-    return templates.get_template("page.html").render(sections=[_Section.of(run.snapshot()) for run in runs])
+    templates.filters.update(cell=cell_text, yaml=yamlio.dump)
+    return templates.get_template(name)
+
+
+def render(runs: list[Run]) -> str:
+    return template("page.html").render(sections=[_Section.of(run.snapshot()) for run in runs])

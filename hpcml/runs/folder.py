@@ -21,6 +21,7 @@ from hpcml.runs.standings import Standings
 
 FORMAT_VERSION = 1
 DEFAULT_ROOT = Path("runs")
+REPRODUCTION_FILE = "reproduction.json"
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,9 @@ class Run:
         values = read_json(self.path / "run.json")
         check_format(self.path, values["format_version"], FORMAT_VERSION)
         self.record = RunRecord.model_validate(values)
-        self.jobs = Jobs(self.path / "jobs")
+        # The runs of a reproduction share its jobs.
+        above = self.path.parent.parent
+        self.jobs = Jobs((above if (above / REPRODUCTION_FILE).exists() else self.path) / "jobs")
         self.code = self.path / "code"
         self._standings: Standings | None = None
 

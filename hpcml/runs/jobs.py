@@ -18,9 +18,9 @@ from hpcml.runs.squeue import NO_ANSWER, QueueEntry, squeue
 class JobRecord(Record):
     """job.json"""
 
-    kind: Literal["simulate", "train", "check"]
+    kind: Literal["simulate", "train", "check", "reproduce"]
     target: Path
-    """The store or the run."""
+    """The store, the run or the reproduction."""
     profile: Profile
     workers: PositiveInt = 1
     max_threads: int | None = None
@@ -51,6 +51,12 @@ class PartRecord(Record):
 class Part:
     job: "Job"
     index: int
+    step: Path | None = None
+    """In a reproduction, the store or the run at hand."""
+
+    @property
+    def target(self) -> Path:
+        return self.step or self.job.record.target
 
     @property
     def path(self) -> Path:

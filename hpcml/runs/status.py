@@ -51,8 +51,9 @@ def run_status(run: Run) -> RunStatus:
     state = job.state() if job else "interrupted"
     run = run.snapshot()
     live = state in LIVE
-    if not live and run.is_finished():
-        state = "done"
+    # A reproduction's job goes on after one of its runs has finished.
+    if (not live or (job and job.record.target != run.path)) and run.is_finished():
+        state, live = "done", False
     elif state == "done":
         state = "interrupted"
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from hpcml.reionization.simulator.simulation import ReionizationOptions, ReionizationSimulation
-from hpcml.reionization.task import NeutralFractionOptions, NeutralFractionTask
+from hpcml.reionization.task import NeutralFractionTask
 from hpcml.stores.schema import Schema
 
 
@@ -20,8 +20,8 @@ def rows(simulation):
 
 @pytest.fixture(scope="session")
 def make_task(simulation):
-    def make(noise="none", arrays=simulation.arrays):
+    def make(noise="none", arrays=simulation.arrays, kind=NeutralFractionTask, **options):
         schema = Schema(kind="mock", parameters={}, attributes={}, rows=200, shard_rows=16, arrays=arrays)
-        return NeutralFractionTask(NeutralFractionOptions(noise=noise), schema)
+        return kind(kind.options_type(noise=noise, **options), schema)
 
     return make

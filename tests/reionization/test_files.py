@@ -26,24 +26,24 @@ def save(folder, names):
 )
 def test_frequencies_in_the_names_set_the_bands_in_any_order(tmp_path, names):
     for files in permutations(save(tmp_path, names)):
-        np.testing.assert_array_equal(read_spectra(files), SPECTRA[:1])
+        np.testing.assert_array_equal(read_spectra(files).power, SPECTRA[:1])
 
 
 def test_files_without_frequencies_are_triples_in_the_order_given(tmp_path):
     files = save(tmp_path, [f"{letter}_100h.txt" for letter in "fedcba"])
-    np.testing.assert_array_equal(read_spectra(files), SPECTRA)
+    np.testing.assert_array_equal(read_spectra(files).power, SPECTRA)
 
 
 def test_interleaved_observations_are_told_apart_by_the_rest_of_their_names(tmp_path):
     files = save(tmp_path, [f"Pk_{band}_{case}.txt" for case in "ab" for band in (151, 166, 181)])
-    np.testing.assert_array_equal(read_spectra(sorted(files)), SPECTRA)
+    np.testing.assert_array_equal(read_spectra(sorted(files)).power, SPECTRA)
 
 
 @pytest.mark.parametrize("array", [SPECTRA, SPECTRA[0]])
 def test_one_npy_holds_one_observation_or_many(tmp_path, array):
     np.save(tmp_path / "a.npy", array)
     np.testing.assert_array_equal(
-        read_spectra([tmp_path / "a.npy"]), array.reshape(-1, 3, 10, 10), strict=True
+        read_spectra([tmp_path / "a.npy"]).power, array.reshape(-1, 3, 10, 10), strict=True
     )
 
 

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hpcml.reionization.networks import SqueezeExciteStage
+from hpcml.reionization.networks.convolutional import SqueezeExciteStage
 
 
 @given(st.integers(2, 9), st.integers(1, 70), st.integers(2, 10), st.integers(2, 7), st.integers(0, 99))

@@ -37,8 +37,8 @@ class PosteriorOptions(Options):
 
 
 class PosteriorConditions(Options):
-    draws: int | None = Field(None, gt=0, le=MOST_DRAWS)
-    """From each posterior. By default 2,000, or 200,000 for a lone observation."""
+    draws: int = Field(4_000, ge=100, le=MOST_DRAWS)
+    """From the posterior of each observation."""
 
 
 OptionsT = TypeVar("OptionsT", bound=PosteriorOptions)
@@ -48,6 +48,8 @@ class PosteriorTask(Task[OptionsT]):
     """`y` holds the parameters (N, P), and a prediction is draws from the posterior: (N, draws, P)."""
 
     score_name = "nll"
+    dtype = torch.float32
+    """Of the parameters."""
 
     @property
     @abstractmethod
@@ -71,7 +73,7 @@ class PosteriorTask(Task[OptionsT]):
         estimator = estimators.build(
             options.estimator, len(self.names), summary, options.layers, options.hidden
         )
-        return PosteriorModel(scale, network.train(), estimator, Support(self.bounds))
+        return PosteriorModel(scale, network.train(), estimator, Support(self.bounds, self.dtype))
 
     def batch(self, examples: Batch, draws: Draws) -> Batch:
         return examples | {"jitter": Support.jitter(draws, len(self.names))}
@@ -119,13 +121,10 @@ class PosteriorTask(Task[OptionsT]):
 
     # Users' own inputs
 
-    def draw(self, committee: Committee, x: np.ndarray, draws: int | None, observations: int) -> np.ndarray:
+    def draw(self, committee: Committee, x: np.ndarray, draws: int) -> np.ndarray:
         """Shape (members, N, each member's share of the draws, P)."""
-        draws = draws or (200_000 if observations == 1 else 2_000)
-        if draws * observations > 100 * MOST_DRAWS:
-            raise InputError(
-                f"{draws} draws for each of {observations} observations are too many: lower draws="
-            )
+        if draws * len(x) > 100 * MOST_DRAWS:
+            raise InputError(f"{draws} draws for each of {len(x)} inputs are too many: lower draws=")
         share = math.ceil(draws / len(committee.models))
         return committee.ask(lambda model, batch: _posterior(model).sample(batch, share), x)
 

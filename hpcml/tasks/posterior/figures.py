@@ -40,7 +40,7 @@ def corner(draws: np.ndarray, labels: Sequence[str], truth: np.ndarray | None = 
             density = gaussian_filter(counts, 1.0 if len(draws) > 20_000 else 1.7)
             levels = np.quantile(density, [0.05, 0.32, 1], weights=density, method="inverted_cdf")
             axes.contourf(
-                centres[column], centres[row], density, levels + [0, 1e-9, 2e-9], colors=["#b5d3e9", "C0"]
+                centres[column], centres[row], density, levels + 1e-9 * np.arange(3), colors=["#b5d3e9", "C0"]
             )
             axes.tick_params(labelleft=column == 0)
             if column == 0:

@@ -23,16 +23,16 @@ class Support(nn.Module):
     """Maps parameters (..., P) to the standardised real numbers that an estimator models, and back.
 
     A bounded parameter goes through a logit that reaches a margin past each bound. Draws in the margin are
-    put on the bound, so none is ever rejected, and a value such as "fully ionised" can have weight of its own.
+    put on the bound, so none is ever rejected, and the bound itself can have a probability.
     """
 
     bounded: Tensor
     low: Tensor
     high: Tensor
 
-    def __init__(self, bounds: Bounds) -> None:
+    def __init__(self, bounds: Bounds, dtype: torch.dtype = torch.float32) -> None:
         super().__init__()
-        low, high = torch.tensor([pair or (0, 1) for pair in bounds], dtype=torch.float32).T
+        low, high = torch.tensor([pair or (0, 1) for pair in bounds], dtype=dtype).T
         self.register_buffer("bounded", torch.tensor([pair is not None for pair in bounds]))
         self.register_buffer("low", low.clone())
         self.register_buffer("high", high.clone())
@@ -58,7 +58,7 @@ class Support(nn.Module):
         return self.scale(free), (slope - self.scale.std.log()).sum(-1).float()
 
     def inverse(self, standard: Tensor) -> Tensor:
-        free = self.scale.inverse(standard)
+        free = self.scale.inverse(standard, self.low.dtype)
         unit = free.sigmoid() * (1 + 2 * _MARGIN) - _MARGIN
         return self.low.lerp(self.high, unit.clamp(0, 1)).where(self.bounded, free)
 
