@@ -1,1 +1,1 @@
-"""One network that measures temperature in any spectrum."""
+"""One network for any spectrum: temperature with intervals, T₀ and hot regions."""
