@@ -162,13 +162,12 @@ class UserSimulation(Simulation[FunctionOptions]):
         for name, value in values.items():
             check_name(name)
             other = again.get(name, np.empty(0))
-            if other.shape != value.shape or not np.allclose(
-                other, value, 1e-4, 1e-6 * abs(value * 1.0).max()
-            ):
+            rounding = 1e-6 * abs(value * 1.0).max()
+            if other.shape != value.shape or not np.allclose(other, value, rtol=1e-4, atol=rounding):
                 raise InputError(
-                    f"{self.function.name} gave two different {name} for the same row, so workers might repeat "
-                    "each other's: draw from its argument `rng`, seed other codes with an argument `seed`, "
-                    "or give repeatable=false"
+                    f"{self.function.name} gave two different {name} for the same row, so workers might "
+                    "repeat each other's: draw from its argument `rng`, seed other codes with an argument "
+                    "`seed`, or give repeatable=false"
                 )
             keys = self.options.arrays.get(name, ArrayKeys())
             specs[name] = ArraySpec(
@@ -194,9 +193,7 @@ def _options_type(function: UserFunction) -> type[FunctionOptions]:
     for parameter in function.keys:
         name, default = parameter.name, parameter.default
         if name in FunctionOptions.model_fields:
-            raise InputError(
-                f"{function.name} has an argument {name!r}, as hpcml has a key: rename it"
-            )
+            raise InputError(f"{function.name} has an argument {name!r}, as hpcml has a key: rename it")
         is_finite = not isinstance(default, float) or math.isfinite(default)
         if default is parameter.empty or isinstance(default, int | float | str | tuple | list | None):
             is_plain = parameter.annotation in (int, float, str, bool, "int", "float", "str", "bool")

@@ -13,7 +13,6 @@ import numpy as np
 
 from hpcml.errors import InputError
 from hpcml.reionization import bands
-from hpcml.reionization.checks import MAX_MEDIAN_POWER
 from hpcml.reionization.files import _observations, _parse_name, _read_band
 from hpcml.stores.importing.contents import Contents
 from hpcml.stores.importing.fields import Blocks, Field
@@ -28,8 +27,9 @@ _Words = tuple[str, ...]
 class SpectraOptions(SplitOptions):
     labels: Path
     """A text table with a row for each simulation."""
-    name: str = "1"
-    """Its column with a name or number that is also in the paths of that simulation's three spectra."""
+    name: str | None = None
+    """Its column with a name or number that is also in the paths of that simulation's three spectra.
+    By default the first that holds text or whole numbers."""
     neutral_fraction: str | list[str] | None = None
     """Its three columns of x_HI, from 151 MHz up. By default those named for bands, or the only three."""
     pattern: str = "*"
@@ -54,12 +54,14 @@ class SpectraImporter(Importer):
         table = Contents.of(options.labels.expanduser())
         if not table.is_table:
             raise InputError(f"{table.file}: the labels must be a text table")
-        triples = _match(_triples(files, options, table.file), table, options.name)
+        names = [number for number, field in enumerate(table.fields, start=1) if field.dtype.kind != "f"]
+        name = options.name or str(names[0] if names else 1)
+        triples = _match(_triples(files, options, table.file), table, name)
         parts = [_power(triple, options) for triple in triples]
         arrays = {
             "power": Array(parts, bands.POWER_UNIT, "21-cm power by band, k∥ and k⊥", "float32"),
             "neutral_fraction": Array(
-                [_neutral_fraction(table, options)], "", "Volume-averaged x_HI of each band", "float32"
+                [_neutral_fraction(table, name, options)], "", "Volume-averaged x_HI of each band", "float32"
             ),
         }
         attributes = {
@@ -135,6 +137,8 @@ def _position(table: Contents, column: str) -> int:
 
 
 def _power(triple: Sequence[Path], options: SpectraOptions) -> Field:
+    from hpcml.reionization.checks import MAX_MEDIAN_POWER  # Here, so that other formats need no torch.
+
     def read(_: int) -> Blocks:
         power = np.array([_read_band(file) for file in triple]) * {"K2": 1, "mK2": 1e-6}[options.unit]
         for file, spectrum in zip(triple, power, strict=True):
@@ -145,8 +149,8 @@ def _power(triple: Sequence[Path], options: SpectraOptions) -> Field:
     return Field(triple[0], "", (1, *bands.SHAPE), np.dtype(float), read)
 
 
-def _neutral_fraction(table: Contents, options: SpectraOptions) -> Field:
-    source = options.neutral_fraction or _default_columns(table, options)
+def _neutral_fraction(table: Contents, name: str, options: SpectraOptions) -> Field:
+    source = options.neutral_fraction or _default_columns(table, [name, *options.label_sources().values()])
     (field,) = select([table], "neutral_fraction", Request(source=source))
     if field.shape[1:] != bands.SHAPE[:1]:
         raise InputError(f"{table}: name the three columns of x_HI, as in neutral_fraction=[a,b,c]")
@@ -160,8 +164,8 @@ def _neutral_fraction(table: Contents, options: SpectraOptions) -> Field:
     return replace(field, columns=())
 
 
-def _default_columns(table: Contents, options: SpectraOptions) -> list[str]:
-    taken = {table.index(column) for column in (options.name, *options.label_sources().values())}
+def _default_columns(table: Contents, other_uses: Sequence[str]) -> list[str]:
+    taken = {table.index(column) for column in other_uses}
     others = [index for index in range(len(table.fields)) if index not in taken]
     named = {index: band[0] for index in others if (band := _parse_name(Path(table.fields[index].name)))}
     chosen = sorted(named, key=named.__getitem__) if sorted(named.values()) == [0, 1, 2] else others

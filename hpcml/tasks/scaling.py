@@ -9,7 +9,7 @@ Scaling = Literal["auto", "each", "channel", "shared", "none"]
 """Which values of a row share a mean and a spread: none, those along each index of the first axis, or all.
 `auto` is `channel`, which gives each entry of a vector its own scale, and each channel of an image."""
 
-_CONSTANT = 1e-12
+_CONSTANT = 1e-14
 """A spread below this fraction of the mean is rounding."""
 
 

@@ -62,12 +62,9 @@ def _sightlines(contents: Contents) -> s.Sightlines:
     pixel_mpc = box_mpc_h / column.shape[-1] / hubble / (1 + redshift)
 
     density = None
-    if header["omegab"]:
+    if header["omegab"] and (hydrogen := fields.get("density_weight_density/H/1")):
         mean_cm3 = s.mean_hydrogen_cm3(redshift, hubble, header["omegab"])
-        # The column of all hydrogen is the true density. The other is weighted by H I, as T and v are.
-        sources = {"colden/H/-1": pixel_mpc * s.MPC_CM * mean_cm3, "density_weight_density/H/1": mean_cm3}
-        if source := next(filter(fields.get, sources), None):
-            density = s.scaled(s.not_negative(fields[source].checked(), "a density"), 1 / sources[source])
+        density = s.scaled(s.not_negative(hydrogen.checked(), "a density"), 1 / mean_cm3)
     return s.Sightlines(
         redshift,
         pixel_kms=expansion * pixel_mpc,

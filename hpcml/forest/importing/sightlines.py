@@ -16,7 +16,7 @@ from hpcml.stores.importing.importer import Array, Dataset
 LYMAN_ALPHA_CM2_KMS = 1.3435e-12
 """(πe²/mₑc) f λ: the cross-section of Lyman α, summed over velocity."""
 MPC_CM = 3.0856776e24
-HYDROGEN_CM3 = 8.5330e-6
+HYDROGEN_CM3 = 8.5301e-6
 """Today's mean density of hydrogen, for Ω_b h² = 1 and a mass fraction of 0.76."""
 PILOT_PIXELS = 2**21
 """About this many, spread over all sightlines, measure the mean flux and T₀."""

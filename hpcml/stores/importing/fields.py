@@ -1,6 +1,7 @@
 """An array in a user's file, which is read a block at a time and knows where each value came from."""
 
 import math
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -147,9 +148,8 @@ def derive(
 def side_by_side(fields: Sequence[Field]) -> Field:
     """Fields of one shape become the first axis of a row; numbers and vectors become one vector."""
     if text := [field for field in fields if field.is_text]:
-        raise InputError(
-            f"{text[0]}: holds text, where numbers belong: leave it out, or import it on its own"
-        )
+        example = str(next(text[0].blocks()).flat[0])
+        raise InputError(f"{text[0]}: holds text such as {example!r:.40}, where plain numbers belong")
     shapes = [field.shape[1:] for field in fields]
     if len(set(shapes)) == 1:
         joined = derive(lambda *blocks: np.stack(blocks, 1), *fields, row_shape=(len(fields), *shapes[0]))
@@ -167,3 +167,8 @@ def side_by_side(fields: Sequence[Field]) -> Field:
         if all(f.columns for f in fields)
         else (),
     )
+
+
+def plain_spelling(label: str) -> str:
+    """The same for labels that were probably meant to be."""
+    return unicodedata.normalize("NFKC", label).casefold().strip(" .") if len(label) > 1 else label

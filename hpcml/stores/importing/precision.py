@@ -5,7 +5,7 @@ import numpy as np
 _FLOAT32 = np.finfo(np.float32)
 _COARSE = 1e-3
 """Rounding may move a value by this fraction of the range of its place in the row."""
-_NOISE = 1e-12
+_NOISE = 1e-14
 """A range below this fraction of the values is float64's own rounding."""
 _INTEGERS = ("uint8", "int8", "int16", "int32", "int64", "uint64")
 

@@ -8,7 +8,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, field_validator
 
 from hpcml.errors import InputError
 from hpcml.options import Options
-from hpcml.stores.importing.fields import Field
+from hpcml.stores.importing.fields import Field, plain_spelling
 from hpcml.stores.schema import SPLITS
 
 _CODES = {"train": 0, "training": 0, "validation": 1, "valid": 1, "val": 1, "test": 2, "testing": 2}
@@ -111,7 +111,8 @@ def _named_split(part: Field) -> int | None:
 def _column(part: Field) -> np.ndarray:
     if any(size != 1 for size in part.shape[1:]):
         raise InputError(f"{part}: has the shape {part.shape}, and not one value for each row")
-    return part.whole().ravel()
+    values = part.whole().ravel()
+    return np.array([plain_spelling(label) for label in values.tolist()]) if part.is_text else values
 
 
 def _given(part: Field) -> np.ndarray:

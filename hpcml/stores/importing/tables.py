@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -12,10 +13,12 @@ from hpcml.errors import InputError
 from hpcml.stores import text
 from hpcml.stores.importing.fields import Blocks, Field
 
-_NUMBER = re.compile(r"[-+−]?((\d[\d.,]*|[.,]\d+)([ed][-+−]?\d+)?|inf|infinity)", re.IGNORECASE)
+# Also as accountants write negatives, so that those are refused instead of being taken for names.
+_NUMBER = re.compile(r"[-+−(]?((\d[\d.,]*|[.,]\d+)([ed][-+−]?\d+)?|inf|infinity)[-)]?", re.IGNORECASE)
 _MISSING = re.compile(r"-?nan|n/?a|null|\?|-+|#.*", re.IGNORECASE)
 _INTEGER = re.compile(r"[-+]?\d{1,18}")
 _NAME_AND_UNIT = re.compile(r"(.+?)\s*[(\[](.+)[)\]]")
+_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 _SAMPLE_LINES = 100
 
 
@@ -96,7 +99,7 @@ def read_columns(path: Path) -> Table:
 @lru_cache(2)
 def _parse(path: Path, version: object) -> Table:
     try:
-        content = path.read_text(encoding="utf-8-sig")
+        content = unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise InputError(f"{path}: is not HDF5, Zarr, npz, npy or text in UTF-8") from None
     raw = content.split("\n")
@@ -120,6 +123,8 @@ def _parse(path: Path, version: object) -> Table:
     except InputError as error:
         raise InputError(f"{path}, {error}") from None
     columns = list(zip(*(line.cells for line in data), strict=True))
+    if _SUMMARY.fullmatch(columns[0][-1]) and columns[0].count(columns[0][-1]) == 1:
+        raise InputError(f"{path}, line {data[-1].number}: {columns[0][-1]!r} is no sample: start it with #")
     header = _header([line.cells for line in lines[:first]], columns) or _header(comments, columns)
     kept = [index for index, cells in enumerate(columns) if any(cells) or (header and header[index])]
     return Table(
@@ -146,13 +151,24 @@ def _first_data_line(path: Path, lines: list[text._Line]) -> int:
     numeric = {
         index for line in lines[-1:] for index, cell in enumerate(line.cells) if _NUMBER.fullmatch(cell)
     } or {index for line in lines for index, cell in enumerate(line.cells) if _NUMBER.fullmatch(cell)}
+    below_names = False
     for position, line in enumerate(lines):
         cells = [line.cells[index] for index in numeric if index < len(line.cells)]
         count = sum(bool(_NUMBER.fullmatch(cell) or _MISSING.fullmatch(cell)) for cell in cells)
-        is_rule = not "".join(line.cells).strip("-=")
-        if count and 2 * count >= len(numeric) and not is_rule:
+        is_rule = _is_rule(line.cells, numeric)
+        is_gap = below_names and len(cells) == len(numeric) and not any(cells)
+        if numeric and ((2 * count >= len(numeric) and not is_rule) or is_gap):
             return position
+        below_names = len(cells) == len(numeric) and all(cells)
     raise InputError(f"{path}: holds no numbers")
+
+
+def _is_rule(cells: list[str], numeric: set[int]) -> bool:
+    """A line of dashes, or of units with dashes for pure numbers."""
+    marks = {index: cell for index, cell in enumerate(cells) if cell.strip("-=")}
+    return marks.keys() <= numeric and not any(
+        _NUMBER.fullmatch(cell) or _MISSING.fullmatch(cell) for cell in marks.values()
+    )
 
 
 def _header(lines: list[list[str]], columns: list[tuple[str, ...]]) -> list[str]:

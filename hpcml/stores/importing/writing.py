@@ -13,6 +13,7 @@ from hpcml.errors import InputError
 from hpcml.files import full_disk_named, json_digest
 from hpcml.lease import Lease
 from hpcml.stores.importing import splits
+from hpcml.stores.importing.fields import plain_spelling
 from hpcml.stores.importing.importer import Array, Dataset
 from hpcml.stores.importing.precision import Precision, integer_dtype
 from hpcml.stores.schema import ArraySpec, Schema
@@ -49,6 +50,13 @@ class _Survey:
     def spec(self) -> ArraySpec:
         array, description = self.array, self.array.description
         if self.is_text:
+            spellings: dict[str, str] = {}
+            for label in self.classes:
+                if (other := spellings.setdefault(plain_spelling(label), label)) != label:
+                    raise InputError(
+                        f"{array.parts[0]}: has the labels {other!a} and {label!a}: "
+                        "spell one class one way, or tell two apart more clearly"
+                    )
             dtype = "int32"
         elif array.dtype == "float32" and self._precision.overflows:
             raise InputError(f"{array.parts[0]}: {self._precision.damage()}: check its units")
