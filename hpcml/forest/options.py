@@ -9,6 +9,8 @@ from hpcml.options import Options
 
 MAX_TEMPERATURE_K = 3e5
 """Hotter gas, which is very rare, is broadened as if it had this temperature. That bounds a GPU's work."""
+SMOOTHING_MPC_H = 4.6875
+"""The Gaussian σ of the paper's target: 48 of its pixels."""
 
 
 class TemperatureOptions(Options):
@@ -18,6 +20,8 @@ class TemperatureOptions(Options):
     """The paper has 25, 50 and 66.67. Zero leaves the gas unheated."""
     snr: float | None = Field(50, gt=0)
     """The continuum over the noise in one pixel, or inf. The paper has 20, 50 and inf."""
+    smoothing_mpc_h: float = Field(SMOOTHING_MPC_H, gt=0)
+    """The Gaussian σ of the target. Short sightlines need less."""
     relation: Literal["store", "random"] = "store"
     """Outside the patches: the store's temperature, or a random power of density for each sightline."""
     patches: Literal["fixed", "fresh"] = "fixed"

@@ -6,8 +6,6 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from hpcml.errors import InputError
-
 
 class PeriodicConv(nn.Conv2d):
     """A 1-D convolution that wraps around, on (sightlines, channels, 1, pixels).
@@ -20,7 +18,7 @@ class PeriodicConv(nn.Conv2d):
         self.margin = (dilation * (kernel - 1) + 1 - stride) // 2
 
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(_wrap(x, self.margin))
+        return super().forward(_wrap(x, self.margin, self.margin))
 
 
 class Residual(nn.Sequential):
@@ -29,7 +27,7 @@ class Residual(nn.Sequential):
 
 
 class ResNet(nn.Module):
-    """A small convolutional network for periodic sightlines.
+    """A small convolutional network for periodic sightlines of any length.
 
     Strided layers measure the shapes of lines and bring the sightline down to one cell for 32 pixels, which
     the smoothed temperature allows. Dilated residual blocks then pool the evidence of many lines.
@@ -39,17 +37,11 @@ class ResNet(nn.Module):
 
     def __init__(
         self,
-        pixels: int,
         dropout: float = 0.0,
         channels: Annotated[int, Field(gt=0, description="Of the first layer; later ones have twice.")] = 16,
         blocks: Annotated[int, Field(ge=0, le=6, description="Each doubles the field of view.")] = 5,
     ) -> None:
         super().__init__()
-        if pixels % self.STRIDE or pixels < self.STRIDE * 2**blocks:
-            raise InputError(
-                f"model.class=resnet with {blocks} blocks needs a multiple of {self.STRIDE} pixels, "
-                f"at least {self.STRIDE * 2**blocks}, and the sightlines have {pixels}"
-            )
         wide = 2 * channels
         self.lines = nn.Sequential(
             *_layer(2, channels, kernel=8, stride=4),
@@ -66,8 +58,9 @@ class ResNet(nn.Module):
         # amplified, spares the first layer a slow search.
         curvature = flux.roll(2, 1) + flux.roll(-2, 1) - 2 * flux
         x = torch.stack([flux, 2 * curvature], dim=2)[:, None].permute(0, 3, 1, 2)
-        cells = self.head(self.context(self.lines(x)))
-        return _upsample(cells.flatten(1).float(), self.STRIDE)
+        pixels = flux.shape[1]
+        cells = self.head(self.context(self.lines(_wrap(x, 0, -pixels % self.STRIDE))))
+        return _upsample(cells.flatten(1).float(), self.STRIDE)[:, :pixels]
 
 
 def _layer(inputs: int, outputs: int, kernel: int, stride: int = 1, dilation: int = 1) -> list[nn.Module]:
@@ -78,9 +71,13 @@ def _layer(inputs: int, outputs: int, kernel: int, stride: int = 1, dilation: in
     ]
 
 
-def _wrap(x: Tensor, margin: int) -> Tensor:
-    # Circular `functional.pad` would drop the channels-last layout.
-    return torch.cat([x[..., -margin:], x, x[..., :margin]], dim=-1) if margin else x
+def _wrap(x: Tensor, before: int, after: int) -> Tensor:
+    # Circular `functional.pad` would drop the channels-last layout, and goes round only once.
+    if not before + after:
+        return x
+    length = x.shape[-1]
+    whole_turns = [x] * (before // length + 1 + after // length)
+    return torch.cat([x[..., length - before % length :], *whole_turns, x[..., : after % length]], dim=-1)
 
 
 def _upsample(cells: Tensor, factor: int) -> Tensor:

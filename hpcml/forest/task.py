@@ -14,22 +14,21 @@ from hpcml.engine.task import Batch, Task
 from hpcml.errors import InputError
 from hpcml.forest import measures, spectra, variation
 from hpcml.forest.forward import optical_depth
+from hpcml.forest.model import Thermometer
 from hpcml.forest.options import MAX_TEMPERATURE_K, TemperatureOptions
+from hpcml.forest.options import SMOOTHING_MPC_H as SMOOTHING_MPC_H
 from hpcml.forest.paper_network import PaperNetwork
 from hpcml.forest.patches import Patches
 from hpcml.forest.resnet import ResNet
 from hpcml.forest.smoothing import smooth
 from hpcml.options import Options
 from hpcml.stores.schema import Schema
-from hpcml.tasks.scaling import Scale, Scaling, Standardised
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-SMOOTHING_MPC_H = 4.6875
-"""The Gaussian σ of the target: 48 of the paper's pixels."""
-GAP_MPC_H = 4 * SMOOTHING_MPC_H
-"""Patches at least this far apart stay distinct after smoothing."""
+GAP_SIGMAS = 4
+"""Patches this many smoothing lengths apart stay distinct."""
 PAPER_ROWS = {"train": 20_000, "validation": 5_000, "test": 5_000}
 
 
@@ -56,15 +55,18 @@ class TemperatureTask(Task[TemperatureOptions]):
         (self.pixels,) = schema.arrays["tau_real"].shape
         self.mean_flux: float = schema.attributes["mean_flux"]
         self.pixel_kms: float = schema.attributes["pixel_kms"]
-        self.pixel_mpc_h: float = schema.attributes["box_mpc_h"] / self.pixels
+        box_mpc_h: float = schema.attributes["box_mpc_h"]
+        self.pixel_mpc_h = box_mpc_h / self.pixels
         self.position_mpc_h = (np.arange(self.pixels) + 0.5) * self.pixel_mpc_h
         self.patch_pixels = round(options.patch_width_mpc_h / self.pixel_mpc_h)
-        self._gap_pixels = round(GAP_MPC_H / self.pixel_mpc_h)
+        self._smoothing_pixels = options.smoothing_mpc_h / self.pixel_mpc_h
+        self._gap_pixels = round(GAP_SIGMAS * self._smoothing_pixels)
         widest = self.pixels // 2 - self._gap_pixels
         if self.patch_pixels > max(widest, 0):
             raise InputError(
                 f"task.patch_width_mpc_h={options.patch_width_mpc_h:g}: two patches that are kept apart "
-                f"fit these sightlines only up to a width of {max(widest, 0) * self.pixel_mpc_h:g}"
+                f"fit these sightlines only up to a width of {max(widest, 0) * self.pixel_mpc_h:g}. "
+                f"Try task.patch_width_mpc_h={box_mpc_h / 8:.2g} task.smoothing_mpc_h={box_mpc_h / 85:.2g}"
             )
 
     # Data
@@ -91,7 +93,7 @@ class TemperatureTask(Task[TemperatureOptions]):
         tau = optical_depth(
             rows["tau_real"], rows["velocity"], temperature, self.pixel_kms, MAX_TEMPERATURE_K
         )
-        return {"x": tau.neg_().exp_(), "y": smooth(temperature, SMOOTHING_MPC_H / self.pixel_mpc_h)}
+        return {"x": tau.neg_().exp_(), "y": smooth(temperature, self._smoothing_pixels)}
 
     def noisy(self, flux: Tensor, draws: Draws) -> Tensor:
         snr = self.options.snr
@@ -106,18 +108,14 @@ class TemperatureTask(Task[TemperatureOptions]):
     # Training
 
     def build_model(self, network: Callable[..., nn.Module]) -> nn.Module:
-        scaling: Scaling = "shared" if self.options.standardise else "none"
-        shape = (self.pixels,)
-        return Standardised(network(pixels=self.pixels), Scale(shape, scaling), Scale(shape, scaling))
+        return Thermometer(network(pixels=self.pixels), self.pixel_kms, self.options.standardise)
 
     def calibrate(self, model: nn.Module, batch: Batch) -> None:
-        assert isinstance(model, Standardised)
+        assert isinstance(model, Thermometer)
         model.fit(batch["x"], batch["y"])
-        if isinstance(model.network, PaperNetwork):
-            model.network.prepare(model.inputs(batch["x"]))
 
     def loss(self, model: nn.Module, batch: Batch) -> Tensor:
-        assert isinstance(model, Standardised)
+        assert isinstance(model, Thermometer)
         predicted, truth = model(batch["x"]), batch["y"]
         if self.options.loss == "rmsle":
             errors, unit = (predicted.clamp(min=0).log1p() - truth.log1p()).square(), torch.ones(())

@@ -1,5 +1,6 @@
 import io
 import math
+import re
 
 import numpy as np
 import pytest
@@ -23,6 +24,10 @@ from hpcml.forest.task import TemperatureTask
 @pytest.fixture
 def make_task(schema):
     return lambda **keys: TemperatureTask(TemperatureOptions.parse(keys), schema)
+
+
+def resnet(pixels):
+    return ResNet()
 
 
 def batch_of(task, mocks, rows, epoch=0):
@@ -83,7 +88,7 @@ def test_a_sightline_does_not_depend_on_its_batch(make_task, mocks):
     torch.testing.assert_close(alone, {name: tensor[1:2] for name, tensor in together.items()})
 
 
-@pytest.mark.parametrize("network", [PaperNetwork, ResNet])
+@pytest.mark.parametrize("network", [PaperNetwork, resnet])
 def test_a_step_never_reads_a_value_back_from_the_device(make_task, mocks, network):
     task = make_task(patches="fresh", relation="random", roll=True)
     examples = {name: mocks[name][:2].to("meta") for name in task.arrays}
@@ -117,11 +122,11 @@ def test_the_literal_loss_sums_kelvin_over_pixels(make_task):
     assert task.loss(model, batch).tolist() == [8 * 9000] * 3
 
 
-@pytest.mark.parametrize("network", [PaperNetwork, ResNet])
+@pytest.mark.parametrize("network", [PaperNetwork, resnet])
 def test_under_autocast_kelvin_stay_float32_and_every_weight_learns(make_task, network):
     torch.manual_seed(0)
-    model, flux = make_task().build_model(lambda pixels: network(1024, dropout=0.1)), torch.rand(4, 1024)
-    model.fit(flux, 1e4 * (1 + flux))
+    model, flux = make_task().build_model(lambda pixels: network(1024)), torch.rand(4, 1024)
+    model.outputs.std.fill_(1e4)
     with torch.autocast("cpu", torch.bfloat16):
         temperature = model(flux)
     assert (temperature.shape, temperature.dtype) == (flux.shape, torch.float32)
@@ -192,7 +197,7 @@ def test_started_on_narrow_lines_the_papers_network_soon_beats_a_constant(make_t
 def test_the_small_network_soon_beats_a_constant_on_unseen_gas(make_task, simulation, mocks):
     task, splits = make_task(patches="fresh", patch_temperature_k=50_000), simulation.splits()
     torch.manual_seed(0)
-    model = task.build_model(ResNet).to(memory_format=torch.channels_last)
+    model = task.build_model(resnet).to(memory_format=torch.channels_last)
     task.calibrate(model, batch_of(task, mocks, splits["train"][:32]))
     optimizer = torch.optim.Adam(model.parameters(), lr=1e-2)
     for rows in torch.as_tensor(splits["train"]).split(4):
@@ -227,6 +232,29 @@ def test_patches_too_wide_to_keep_apart_are_refused(make_task):
     make_task(patch_width_mpc_h=181.25)
     with pytest.raises(InputError, match=r"task.patch_width_mpc_h=182: .* 181.25"):
         make_task(patch_width_mpc_h=182)
+
+
+def test_weights_are_refused_for_pixels_of_another_size_or_number(make_task, schema):
+    def model(pixels, pixel_kms):
+        other = schema.model_copy(update={"attributes": schema.attributes | {"pixel_kms": pixel_kms}})
+        return TemperatureTask(TemperatureOptions(), other).build_model(lambda **_: PaperNetwork(pixels))
+
+    weights = model(64, 10.45).state_dict()
+    model(64, 9.29).load_state_dict(weights)
+    with pytest.raises(InputError, match=r"pixels of 10.4 km/s, and these are 3.16"):
+        model(64, 3.16).load_state_dict(weights)
+    with pytest.raises(InputError, match="sightlines of 64 pixels, and these have 50"):
+        model(50, 10.45).load_state_dict(weights)
+
+
+def test_short_sightlines_take_the_keys_that_their_refusal_suggests(schema):
+    short = schema.model_copy(update={"attributes": schema.attributes | {"box_mpc_h": 10}})
+    with pytest.raises(InputError, match="Try") as refusal:
+        TemperatureTask(TemperatureOptions(), short)
+    keys = re.findall(r"task\.(\w+)=([\d.]+)", str(refusal.value).partition("Try")[2])
+    assert TemperatureTask(
+        TemperatureOptions.parse({key: float(value) for key, value in keys}), short
+    ).patch_pixels
 
 
 def test_a_store_of_another_kind_is_refused(schema):
