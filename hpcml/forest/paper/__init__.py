@@ -1,0 +1,1 @@
+"""The parts of `hpcml reproduce forest`: its grid, scores, tables and figures."""
