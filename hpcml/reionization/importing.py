@@ -50,6 +50,8 @@ class SpectraImporter(Importer):
         return path.is_dir() and not is_zarr and any(path.rglob("*151*165*"))
 
     def read(self, files: Sequence[Path], keys: Mapping[str, Any]) -> Dataset:
+        if "labels" not in keys:
+            raise InputError(f"name the table of neutral fractions for {files[0]}, as in labels=labels.csv")
         options = SpectraOptions.parse(keys, other_keys=["format"])
         table = Contents.of(options.labels.expanduser())
         if not table.is_table:
@@ -113,7 +115,7 @@ def _match(triples: list[Sequence[Path]], table: Contents, column: str) -> list[
     cells, position = read_columns(table.file), _position(table, column)
     rows: dict[int, int] = {}
     for row, name in enumerate(cells.columns[position]):
-        found = sorted(exact.get(_words(name)) or within.get(_words(name), ()))
+        found = sorted(exact.get(_words(name)) or within[_words(name)])
         place = f"{cells.place(row, position)}: {name!r:.40}"
         if not found:
             raise InputError(f"{place} is in no spectrum's path: is name={column} the column of names?")

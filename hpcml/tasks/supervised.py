@@ -92,8 +92,9 @@ class SupervisedTask(Task[SupervisedOptions]):
         name, classes = self.options.y, self.options.classes
         spec, names = self.schema.arrays[name], self._classes.get(name)
         if not (classes or names):
+            units = self.schema.attributes.get("column_units", {}).get(name, ())
             return Quantities(
-                name, spec, self._columns.get(name, ()), self.options.loss, self.options.y_scaling
+                name, spec, self._columns.get(name, ()), units, self.options.loss, self.options.y_scaling
             )
         if self.options.loss != "mse":
             raise InputError(f"task.loss={self.options.loss} is for regression: classes use cross-entropy")

@@ -10,14 +10,14 @@ _MOST_POINTS = 5000
 _MOST_LABELS = 20
 
 
-def scatter(names: Sequence[str], unit: str, prediction: np.ndarray, truth: np.ndarray) -> Figure:
+def scatter(names: Sequence[str], units: Sequence[str], prediction: np.ndarray, truth: np.ndarray) -> Figure:
     """A panel for each name, which is a column of the arrays."""
     across = min(len(names), 4)
     down = math.ceil(len(names) / across)
     side = 4.2 if across == 1 else 3.2
-    figure = Figure(figsize=(side * across, side * down), layout="constrained")
+    figure = Figure(figsize=(side * across, (side + 0.3) * down), layout="constrained")
     shown = np.random.default_rng(0).choice(len(truth), min(len(truth), _MOST_POINTS), replace=False)
-    for index, name in enumerate(names):
+    for index, (name, unit) in enumerate(zip(names, units, strict=True)):
         x, y = truth[:, index].astype(float), prediction[:, index].astype(float)
         label = _literal(f"{name} [{unit}]" if unit else name)
         axes = figure.add_subplot(down, across, index + 1)
@@ -26,6 +26,8 @@ def scatter(names: Sequence[str], unit: str, prediction: np.ndarray, truth: np.n
         axes.scatter(x[shown], y[shown], s=8, alpha=0.6, linewidths=0, rasterized=True)
         axes.text(0.05, 0.92, f"RMSE {np.sqrt(np.mean((y - x) ** 2)):.3g}", transform=axes.transAxes)
         axes.set(xlabel=f"True {label}", ylabel=f"Predicted {label}", box_aspect=1)
+        axes.ticklabel_format(scilimits=(-2, 3), useMathText=True)
+        axes.locator_params(nbins=5)
     return figure
 
 

@@ -1,7 +1,7 @@
 """The two kinds of target of the `supervised` task: quantities and classes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -21,7 +21,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Loss = Literal["mse", "l1", "huber"]
-_LOSSES = {"mse": functional.mse_loss, "l1": functional.l1_loss, "huber": functional.huber_loss}
+_LOSSES: dict[Loss, Callable[..., Tensor]] = {
+    "mse": functional.mse_loss,
+    "l1": functional.l1_loss,
+    "huber": functional.huber_loss,
+}
 MOST_COLUMNS = 16
 """A target with no more values than this has a column, metrics and a panel for each."""
 
@@ -51,6 +55,12 @@ class ClassPrediction(Prediction):
         """The likeliest class."""
         return self.classes[self.mean.argmax(1)]
 
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Text labels are given by their position in alphabetical order, as in the store."""
+        return super().arrays() | {
+            "class": self.mean.argmax(1) if self.classes.dtype.kind == "U" else self.label
+        }
+
     def table(self) -> Table:
         observation, output = np.indices(self.label.reshape(len(self.mean), -1).shape)
         table = {
@@ -64,7 +74,13 @@ class ClassPrediction(Prediction):
 
 class Quantities:
     def __init__(
-        self, name: str, spec: ArraySpec, columns: Sequence[str], loss: Loss, scaling: Scaling
+        self,
+        name: str,
+        spec: ArraySpec,
+        columns: Sequence[str],
+        units: Sequence[str],
+        loss: Loss,
+        scaling: Scaling,
     ) -> None:
         self.name, self.spec, self._loss, self._scaling = name, spec, _LOSSES[loss], scaling
         self.score_name = f"scaled_{loss}"
@@ -74,6 +90,7 @@ class Quantities:
         self.names = list(columns) or ([name] if count == 1 else [f"{name}_{i}" for i in range(count)])
         if count > MOST_COLUMNS or len(set(self.names) - {"observation"}) < count:
             self.names = []
+        self._units = (self.names and list(units)) or [spec.unit] * max(1, len(self.names))
 
     def scale(self) -> Scale:
         return Scale(self.spec.shape, self._scaling)
@@ -107,7 +124,7 @@ class Quantities:
 
         names = self.names or [self.name]
         values = (one.reshape(-1, len(names)).numpy() for one in (prediction, y))
-        return {"Predicted against true": supervised_figures.scatter(names, self.spec.unit, *values)}
+        return {"Predicted against true": supervised_figures.scatter(names, self._units, *values)}
 
     def prediction(self, members: np.ndarray, notes: Sequence[str]) -> Prediction:
         return QuantityPrediction.of(members, names=self.names, notes=notes)

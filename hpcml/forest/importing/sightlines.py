@@ -159,8 +159,8 @@ class _Pilot:
             )
         if "density" in names and not 0.01 < (median := np.median(self.fields["density"])) < 100:
             raise InputError(f"{files[0].density}: a median of {median:.3g} times the mean: check the unit")
-        gas = (torch.from_numpy(self.fields[name]) for name in ("tau_real", "velocity", "temperature"))
-        self._tau = optical_depth(*gas, pixel_kms=files[0].pixel_kms).double().numpy()  # type: ignore[misc]
+        tau, v, t = (torch.from_numpy(self.fields[name]) for name in ("tau_real", "velocity", "temperature"))
+        self._tau = optical_depth(tau, v, t, files[0].pixel_kms).double().numpy()
 
     def mean_flux(self, scale: float = 1.0) -> float:
         return float(np.exp(-scale * self._tau).mean())

@@ -86,7 +86,7 @@ def _array(name: str, parts: list[Field], request: Request) -> Array:
 
 def _everything(contents: Sequence[Contents], options: ArrayOptions) -> dict[str, list[Field]]:
     """Each array with rows, under its own name or else its file's."""
-    found = defaultdict(list)
+    found: dict[str, list[Field]] = defaultdict(list)
     for one in contents:
         if one.is_table and not any(field.columns for field in one.fields):
             found[_as_name(one.file.stem)] += one.find(one.file.name)

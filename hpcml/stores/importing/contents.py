@@ -38,7 +38,7 @@ class Contents:
                     )
                 return cls(path, hierarchies.zarr_fields(path, sparse))
             if suffix == ".npy":
-                return cls(path, [npy.npy_field(path)])
+                return cls(path, npy.npy_fields(path))
             if suffix in _HDF5_SUFFIXES or h5py.is_hdf5(path):
                 return cls(path, hierarchies.hdf5_fields(path, sparse))
             if suffix == ".npz":

@@ -27,8 +27,8 @@ class Field:
     read: Callable[[int], Blocks]
     """Consecutive slices along the given axis."""
     unit: str = ""
-    columns: tuple[str, ...] = ()
-    """The names of a row's values, if they came from a table's columns."""
+    columns: tuple[tuple[str, str], ...] = ()
+    """The name and unit of each of a row's values, if they came from a table with a header."""
 
     def __str__(self) -> str:
         return f"{self.file}, {self.name}" if self.name else str(self.file)

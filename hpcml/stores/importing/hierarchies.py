@@ -17,7 +17,7 @@ from hpcml.stores.store import Store
 
 def hdf5_fields(path: Path, sparse: bool) -> list[Field]:
     """Each member of a compound dataset is a field, named `dataset/member`."""
-    fields = []
+    fields: list[Field] = []
 
     def visit(name: str, node: Any) -> None:
         if isinstance(node, h5py.Dataset) and node.shape is not None:

@@ -5,7 +5,9 @@ import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import IO
 
@@ -13,21 +15,36 @@ import numpy as np
 
 from hpcml.errors import InputError
 from hpcml.files import full_disk_named
-from hpcml.stores.importing.fields import BLOCK_VALUES, Blocks, Field, spans
+from hpcml.stores.importing.fields import BLOCK_VALUES, Blocks, Field, derive, spans
 
 _Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
 
-def npy_field(path: Path) -> Field:
-    return _field(path, "", partial(path.open, "rb"), path.stat().st_size)
+def npy_fields(path: Path) -> list[Field]:
+    return _members(_field(path, "", lambda: path.open("rb"), path.stat().st_size))
 
 
 def npz_fields(path: Path) -> list[Field]:
     with zipfile.ZipFile(path) as archive:
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
-    return [
+    arrays = [
         _field(path, one.filename.removesuffix(".npy"), partial(_open_member, path, one), one.file_size)
         for one in members
+    ]
+    return [member for array in arrays for member in _members(array)]
+
+
+def _members(array: Field) -> list[Field]:
+    """Those of a list of records, named `array/member`; or else the array itself."""
+    if not array.dtype.names or len(array.shape) != 1:
+        return [array]
+    return [
+        replace(
+            derive(itemgetter(name), array, row_shape=array.dtype[name].shape),
+            name=f"{array.name}/{name}".lstrip("/"),
+            dtype=array.dtype[name].base,
+        )
+        for name in array.dtype.names
     ]
 
 

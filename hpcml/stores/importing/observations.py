@@ -70,6 +70,11 @@ def _observations(file: Path, schema: Schema, name: str, conditions: FileConditi
         raise InputError(
             f"{field}: has {held}, and the model takes rows of numbers of the shape {spec.shape}"
         )
-    if field.unit and spec.unit and field.unit != spec.unit:
-        raise InputError(f"{field}: is in {field.unit!r}, and the model was trained on {spec.unit!r}")
+    column_units = schema.attributes.get("column_units", {}).get(name, [])
+    for (title, unit), trained in [
+        ((field.name, field.unit), spec.unit),
+        *zip(field.columns, column_units, strict=False),
+    ]:
+        if unit and trained and unit != trained:
+            raise InputError(f"{file}, {title}: is in {unit!r}, and the model was trained on {trained!r}")
     return field if field.shape[:1] == (count,) else field.as_one_row()

@@ -75,7 +75,9 @@ def arrange(field: Field, request: Request, row_per_file: bool) -> Field:
         raise InputError(
             f"{field}: is one number, with no rows. If each file is a row, give row_per_file=true"
         )
-    return field if request.unit is None else replace(field, unit=request.unit)
+    if request.unit is None:
+        return field
+    return replace(field, unit=request.unit, columns=tuple((name, request.unit) for name, _ in field.columns))
 
 
 def _resembles(name: str, keys: Sequence[str]) -> bool:

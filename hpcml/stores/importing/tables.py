@@ -36,7 +36,8 @@ class Table:
         cells = self.columns[column]
         if all(map(_INTEGER.fullmatch, cells)):
             return np.dtype(np.int64)
-        present = [cell for cell in cells if cell and not _MISSING.fullmatch(cell)]
+        sample = cells[:: -(-len(cells) // _SAMPLE_LINES)]
+        present = [cell for cell in sample if cell and not _MISSING.fullmatch(cell)]
         return np.dtype(
             str if 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in present) < len(present) else float
         )
@@ -49,8 +50,11 @@ class Table:
             values = np.array(cells)
             good = np.array([bool(cell) and not _MISSING.fullmatch(cell) for cell in cells])
         else:
-            self._check_commas(column)
-            values = np.array([_number(cell) for cell in cells])
+            try:
+                values = np.array([float(cell) for cell in cells])
+            except ValueError:
+                self._check_commas(column)
+                values = np.array([_number(cell) for cell in cells])
             good = np.isfinite(values)
         if not good.all():
             cell = cells[row := int(good.argmin())]
@@ -85,7 +89,8 @@ def column_fields(path: Path) -> list[Field]:
             yield read_columns(path).values(column, dtype)
 
         shape = (len(table.line_numbers),)
-        return Field(path, name or f"column {column + 1}", shape, dtype, read, unit, (name,) if name else ())
+        named = ((name, unit),) if name else ()
+        return Field(path, name or f"column {column + 1}", shape, dtype, read, unit, named)
 
     return [field(column) for column in range(len(table.columns))]
 
@@ -143,7 +148,7 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 
 def _trimmed(cells: list[str]) -> list[str]:
-    return cells[: max((index + 1 for index, cell in enumerate(cells) if cell), default=0)]
+    return cells[: next((end for end in range(len(cells), 0, -1) if cells[end - 1]), 0)]
 
 
 def _first_data_line(path: Path, lines: list[text._Line]) -> int:

@@ -108,7 +108,7 @@ def write(dataset: Dataset, path: Path, force: bool) -> bool:
                 writer = StoreWriter.create(draft, schema, rows_by_split)
                 for shard, blocks in enumerate(dataset.shards(shard_rows)):
                     values = {name: surveys[name].stored(shard, block) for name, block in blocks.items()}
-                    writer.write_shard(shard, lambda *_, values=values: values)  # type: ignore[misc]
+                    writer.write_shard(shard, lambda *_, values=values: values)
                 writer.finish()
                 if path.exists():
                     shutil.rmtree(replaced, ignore_errors=True)
@@ -153,13 +153,13 @@ def _schema(
         {name: [surveys[name].digests, spec.shape, spec.dtype, spec.unit] for name, spec in specs.items()},
         {split: _digest(rows) for split, rows in rows_by_split.items()},
     ]
+    tables = {
+        name: array.parts[0].columns for name, array in dataset.arrays.items() if array.parts[0].columns
+    }
     names = {
         "classes": {name: survey.classes for name, survey in surveys.items() if survey.is_text},
-        "columns": {
-            name: list(array.parts[0].columns)
-            for name, array in dataset.arrays.items()
-            if array.parts[0].columns
-        },
+        "columns": {name: [title for title, _ in columns] for name, columns in tables.items()},
+        "column_units": {name: [unit for _, unit in columns] for name, columns in tables.items()},
     }
     return Schema(
         kind=dataset.kind,

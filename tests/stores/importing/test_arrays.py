@@ -76,7 +76,7 @@ def test_npy_streams_in_any_order_of_axes(shape, fortran, data):
     values = np.arange(np.prod(shape)).reshape(shape)
     np.save("a.npy", np.asfortranarray(values) if fortran else values)
     axes = data.draw(st.permutations(range(len(shape))))
-    blocks = list(npy.npy_field(Path("a.npy")).transposed(axes).blocks())
+    blocks = list(npy.npy_fields(Path("a.npy"))[0].transposed(axes).blocks())
     np.testing.assert_array_equal(np.concatenate(blocks), values.transpose(axes))
     assert all(len(block) == 1 or block.size <= fields.BLOCK_VALUES for block in blocks)
 
@@ -109,6 +109,11 @@ def test_packed_values_units_and_compound_datasets_are_understood():
     assert store.schema.arrays["y"].unit == "K"
     np.testing.assert_array_equal(read(store, "y"), 100 + Y / 2)
     np.testing.assert_array_equal(read(store, "x"), np.c_[2 * Y, Y])
+
+
+def test_the_members_of_numpy_records_are_arrays():
+    np.save("a.npy", np.rec.fromarrays([X, Y], dtype=[("x", ">f8", (3, 2)), ("y", ">i8")]))
+    assert imported("a.npy").schema.fingerprint == imported(save("a.h5", x=X, y=Y), "b").schema.fingerprint
 
 
 def test_each_file_can_be_a_row():

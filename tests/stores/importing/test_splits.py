@@ -31,7 +31,7 @@ def test_splits_at_random_by_group_and_by_file():
     assert (len(train), len(validation), len(test)) == (15, 6, 9) and train != list(range(15))
     assert [len({row // 6 for row in rows}) for rows in splits("a.npz", group="site")] == [3, 1, 1]
     for part in range(3):
-        np.save(f"part{part}.npy", ROWS[ROWS // 10 == part])
+        np.save(f"part{part}.npy", ROWS[part == ROWS // 10])
     by_file = splits([f"part{part}.npy" for part in range(3)], x="part*", group="file")
     assert sorted(by_file) == ROWS.reshape(3, 10).tolist()
 

@@ -5,6 +5,7 @@ import pytest
 
 import hpcml
 from hpcml.stores.importing.contents import Contents
+from hpcml.stores.importing.observations import read_observations
 from hpcml.stores.store import Store
 
 CLEAN = "id,mass (kg),length,kind\n1,1.5,20.25,big cat\n2,2.5,30.5,dog\n3,3.5,40.75,big cat\n"
@@ -79,3 +80,8 @@ def test_a_store_keeps_names_units_and_classes():
     assert store.schema.arrays["m"].unit == "kg"
     assert store.read("y", np.arange(4)).tolist() == [1, 2, 1, 0]
     assert store.read("x", np.arange(4))[3].tolist() == [0.5, 0.25]
+    Path("b.csv").write_text("length,mass (g)\n0.5,250\n")
+    with pytest.raises(hpcml.InputError, match=r"b\.csv has the columns .*'g'"):
+        hpcml.import_files(["a.csv", "b.csv"], {"x": keys["x"]}, out="other.zarr")
+    with pytest.raises(hpcml.InputError, match="mass: is in 'g'"):
+        read_observations([Path("b.csv")], store.schema, "x")
