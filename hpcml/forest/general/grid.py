@@ -30,7 +30,7 @@ NOISES = (0.005, 0.14)
 hides the traces of a simulation's own grid."""
 
 
-def check_coverage(what: str, pixels: int, pixel_kms: float, redshift: float) -> None:
+def check_coverage(what: str, pixels: int, pixel_kms: float, redshift: float, periodic: bool) -> None:
     if not REDSHIFTS[0] <= redshift <= REDSHIFTS[1]:
         raise InputError(
             f"redshift out of range: {what} is at z = {redshift:.2f}, "
@@ -41,9 +41,19 @@ def check_coverage(what: str, pixels: int, pixel_kms: float, redshift: float) ->
             f"too coarse: {what} has pixels of {pixel_kms:.3g} km/s, which hide the lines' thermal widths. "
             f"The model takes up to {COARSEST_PIXEL_KMS:g}"
         )
-    if pixels * pixel_kms < SHORTEST_KMS:
+    # A periodic sightline can be continued, by as much again at each end.
+    if pixels * pixel_kms < (shortest_kms := SHORTEST_KMS / 3 if periodic else SHORTEST_KMS):
         raise InputError(
-            f"too short: {what} spans {pixels * pixel_kms:.0f} km/s, and the model needs {SHORTEST_KMS:.0f}"
+            f"too short: {what} spans {pixels * pixel_kms:.0f} km/s, and the model needs {shortest_kms:.0f}"
+        )
+
+
+def check_mean_flux(mean: float, remedy: str = "") -> None:
+    """With room for chance, which scatters training's own examples about the mean that they aim at."""
+    low, high = MEAN_FLUXES
+    if not low - 0.06 <= mean <= high + 0.03:
+        raise InputError(
+            f"the mean flux is {mean:.2f}, and the model was trained from {low} to {high}{remedy}"
         )
 
 

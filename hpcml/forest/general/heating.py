@@ -25,7 +25,7 @@ def heat(gas: Gas, draws: Draws) -> Gas:
     span_kms = length * gas.pixel_kms
     # A patch that filled a short sightline would be its background.
     width = (each.uniform(*WIDTHS_KMS) / span_kms).clamp(max=0.35)
-    present = each.chance(0.65) & dice.chance(torch.where(gas.stored, 0.9, 0.6))
+    present = each.chance(0.65) & dice.chance(torch.where(gas.stored, 0.9, 0.55))
 
     hot = (HOTTEST_K / gas.t0_k).clamp(min=2).log().lerp(torch.full_like(width, 0.25), each.uniform()).exp()
     factor = torch.where(each.chance(0.15), each.uniform(0.35, 0.75), hot)

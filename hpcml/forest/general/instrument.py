@@ -11,8 +11,8 @@ from hpcml.forest.general import grid
 from hpcml.forest.general.dice import Dice, slow_wave
 
 FWHM_SIGMAS = math.sqrt(8 * math.log(2))
-_METAL_SLOT = 23
-"""Pixels that hold one metal line at most. A prime, so that the network's strides cannot learn where."""
+_SYSTEM_PIXELS = 19
+"""The span of a system of metal lines."""
 _GAP_SLOT = 7
 
 
@@ -29,13 +29,14 @@ def observe(flux: Tensor, pixel_kms: Tensor, draws: Draws, pixels: int) -> Batch
     coarsest = torch.where(dice.chance(0.15), grid.COARSEST_PIXEL_KMS, 11)
     cutoff = grid.cutoff_s_km(9 + dice.uniform() * (coarsest - 9))
 
+    repeats = max(1, round(length / pixels))
+    metals = _metals(draws, contaminated, math.ceil(length / repeats))
+    flux = flux * metals.repeat_interleave(repeats, dim=1)[:, :length]
     k = grid.frequencies(length, flux.device) / pixel_kms
     response = grid.passband(k, cutoff) * grid.gaussian(k, resolution_kms / FWHM_SIGMAS)
     positions = index * (grid.GRID_KMS / pixel_kms)
     flux = grid.sample_spectrum(torch.fft.rfft(flux) * response, length, positions, 2 * length)
 
-    blur_kms = torch.hypot(resolution_kms / FWHM_SIGMAS, 1 / cutoff)
-    flux *= _metals(draws, dice.uniform(0, 0.5) * contaminated, blur_kms, pixels)
     # Continua are fitted too low more often than too high, and the zero level is not exact.
     continuum = slow_wave(draws, "continuum", pixels, 8).mul_(dice.uniform(0, 0.025) * contaminated)
     flux *= continuum.add_(1 + dice.uniform(-0.015, 0.04) * contaminated)
@@ -73,17 +74,17 @@ def filtered_noise(draws: Draws, pixels: int, cutoff: Tensor) -> Tensor:
     return torch.fft.irfft(waves * grid.passband(k, cutoff).mul_(math.sqrt(0.5)), pixels, norm="ortho")
 
 
-def _metals(draws: Draws, crowding: Tensor, blur_kms: Tensor, pixels: int) -> Tensor:
-    """The flux that narrow lines let through. They come in groups, and would pass for very cold gas."""
-    slots = math.ceil(pixels / _METAL_SLOT)
-    present, group, place, width, strength = draws.uniform("metals", 5, slots).unbind(1)
-    in_group = group[:, torch.arange(slots, device=group.device) // 4] < 0.25
-    own_kms = 2 + 7 * width
-    sigma_kms = torch.hypot(own_kms, blur_kms)
-    depth = (present < crowding * (0.1 + 1.5 * in_group)) * (0.04 * 35**strength * own_kms / sigma_kms)
-    offset = torch.arange(_METAL_SLOT, device=group.device) - (4 + place * (_METAL_SLOT - 9))[..., None]
-    lines = grid.gaussian(offset, (grid.GRID_KMS / sigma_kms)[..., None]).mul_(depth[..., None])
-    return (1 - lines.flatten(1)[:, :pixels]).relu_()
+def _metals(draws: Draws, contaminated: Tensor, pixels: int) -> Tensor:
+    """The flux that narrow lines let through, alone and in crowded systems. They would pass for cold gas."""
+    dice = Dice(draws, "metals")
+    system, crowding, strength = draws.uniform("systems", 3, math.ceil(pixels / _SYSTEM_PIXELS)).unbind(1)
+    rate = (0.006 * dice.uniform() + 0.6 * crowding * (system < dice.uniform(0, 0.2))) * contaminated
+    by_system = torch.stack([rate.clamp(min=1e-12), 0.05 * 100**strength])
+    rate, strength = by_system.repeat_interleave(_SYSTEM_PIXELS, dim=2)[..., :pixels]
+    # One number says both whether a pixel has a line and how strong it is.
+    tau = (1 - draws.uniform("lines", pixels) / rate).relu_().mul_(strength)
+    tau = tau.lerp((tau.roll(1, 1) + tau.roll(-1, 1)) / 2, dice.uniform(0, 0.4))
+    return tau.neg_().exp_()
 
 
 def _gaps(draws: Draws, span: Tensor, pixels: int) -> Tensor:

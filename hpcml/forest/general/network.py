@@ -21,6 +21,7 @@ _FOLD = 4
 """Pixels side by side in the first layer's channels: a strided convolution, in a form that runs faster."""
 _FEATURES = 4 * _FOLD + 8
 _POOLS = 4
+_LEAK = 0.1
 
 
 class Estimate(NamedTuple):
@@ -62,8 +63,7 @@ class GeneralNetwork(nn.Module):
             *_layer(channels, channels, kernel=3),
             *_layer(channels, wide, kernel=2, stride=2),
             *_layer(wide, wide, kernel=1),
-            nn.Conv2d(wide, wide, (1, 4), stride=(1, 4), bias=False),
-            nn.BatchNorm2d(wide),
+            nn.Conv2d(wide, wide, (1, 4), stride=(1, 4)),
         )
         self.context = nn.ModuleList()
         for block in range(blocks):
@@ -79,12 +79,12 @@ class GeneralNetwork(nn.Module):
         seen = batch["good"].float().unflatten(1, (-1, grid.CELL)).amax(2).bool()[:, None, None]
         x = self.lines(_features(batch))
         for block in self.context:
-            x = x + block(x * seen, seen)
+            x = x + block(_normalised(x) * seen, seen)
         x = self.dropout(x)
-        whole = self.whole(x, seen).flatten(1)
+        whole = self.whole(_normalised(x), seen).flatten(1)
         # bfloat16 has too few digits for a temperature.
         with torch.autocast(x.device.type, enabled=False):
-            cells = self.local_head(x[:, :, 0].mT.float())
+            cells = self.local_head(_normalised(x.float())[:, :, 0].mT)
             points = cells.reshape(len(x), -1, len(QUANTILES) + 1).mT
             return Estimate(_quantiles(points[:, 1:]), points[:, 0], _quantiles(self.t0_head(whole.float())))
 
@@ -121,11 +121,14 @@ class _Everywhere(nn.Module):
 
 def _layer(inputs: int, outputs: int, kernel: int, stride: int = 1, dilation: int = 1) -> list[nn.Module]:
     padding = dilation * (kernel - stride) // 2
-    return [
-        nn.Conv2d(inputs, outputs, (1, kernel), (1, stride), (0, padding), (1, dilation), bias=False),
-        nn.BatchNorm2d(outputs),
-        nn.ReLU(inplace=True),
-    ]
+    convolution = nn.Conv2d(inputs, outputs, (1, kernel), (1, stride), (0, padding), (1, dilation))
+    nn.init.kaiming_normal_(convolution.weight, _LEAK)
+    return [convolution, nn.LeakyReLU(_LEAK, inplace=True)]
+
+
+def _normalised(x: Tensor) -> Tensor:
+    """Each cell by itself. Batch norm would move every temperature by a tenth with the batch's make-up."""
+    return functional.layer_norm(x.movedim(1, -1), x.shape[1:2]).movedim(-1, 1)
 
 
 def _features(batch: Batch) -> Tensor:

@@ -50,7 +50,7 @@ def forest_of(spectrum: Spectrum, conditions: Conditions) -> Spectra:
     even, pixel_kms = np.linspace(velocity[0], velocity[-1], pixels, retstep=True)
     redshifts = np.expm1(even / LIGHT_KMS)
     redshift = float(redshifts.mean())
-    grid.check_coverage("the forest", pixels, float(pixel_kms), redshift)
+    grid.check_coverage("the forest", pixels, float(pixel_kms), redshift, periodic=False)
 
     notes = []
     if spectrum.error is None:

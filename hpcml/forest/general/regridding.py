@@ -79,8 +79,10 @@ class Regridding:
 
     @property
     def _margin(self) -> int:
-        """At most a quarter, since the network takes what it sees twice for new evidence."""
-        return min(WRAP_PIXELS, int(self.length * self.pixel_kms / grid.GRID_KMS / 4)) * self.periodic
+        """A quarter, if that is enough: the network takes what it sees twice for new evidence."""
+        span_kms = self.length * self.pixel_kms
+        margin_kms = max(span_kms / 4, (grid.SHORTEST_KMS - span_kms) / 2)
+        return min(WRAP_PIXELS, int(margin_kms / grid.GRID_KMS)) * self.periodic
 
     @property
     def _span(self) -> float:

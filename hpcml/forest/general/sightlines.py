@@ -72,6 +72,7 @@ class Sightlines:
         temperature = rows["temperature"].float() * temperature_factor
         tau = optical_depth(rows["tau_real"], rows["velocity"], temperature, self.pixel_kms)
         flux = (-tau * (_scale_to(mean_flux, tau) if mean_flux else 1)).exp()
+        grid.check_mean_flux(float(flux.mean()), remedy=": give task.mean_flux")
         noise = torch.full_like(flux, 1 / snr if snr else 0)
         flux += noise * draws.normal("pixel noise", self.pixels)
 

@@ -16,8 +16,6 @@ from hpcml.options import Options
 LEAST_GOOD_SHARE = 0.5
 _BLURRED_KMS = 30.0
 """Flux is averaged over this much before its level is judged."""
-_FLUX_SLACK = 0.06
-"""By chance, one spectrum's mean flux may lie this far outside the range that training aims at."""
 
 
 class Conditions(Options):
@@ -88,7 +86,9 @@ class Spectra:
             raise InputError(f"flux and noise must be arrays of numbers, of one shape: {error}") from None
         if flux.ndim != 2 or not flux.size:
             raise InputError(f"expected flux of shape (sightlines, pixels), not {flux.shape}")
-        grid.check_coverage("the flux", flux.shape[1], conditions.pixel_kms, conditions.redshift)
+        grid.check_coverage(
+            "the flux", flux.shape[1], conditions.pixel_kms, conditions.redshift, conditions.periodic
+        )
         good = np.isfinite(flux) & np.isfinite(noise) & (noise >= 0)
         check_gaps(good)
         flux, notes = bridged(flux, good), []
@@ -123,9 +123,7 @@ class Spectra:
                 f"too noisy: the S/N in {grid.GRID_KMS:g} km/s is {1 / noise:.2g}, "
                 f"and the model was trained down to {1 / grid.NOISES[1]:.2g}"
             )
-        low, high = grid.MEAN_FLUXES
-        if not low - _FLUX_SLACK <= (mean := self.flux[self.good].mean()) <= high + _FLUX_SLACK / 2:
-            raise InputError(f"the mean flux is {mean:.2f}, and the model was trained from {low} to {high}")
+        grid.check_mean_flux(float(self.flux[self.good].mean()))
 
 
 def check_gaps(good: np.ndarray) -> None:

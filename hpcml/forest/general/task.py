@@ -74,7 +74,7 @@ class GeneralTask(Task[GeneralOptions]):
         self.arrays += ["density"] if "density" in schema.arrays else []
         (pixels,) = schema.arrays["tau_real"].shape
         self.sightlines = Sightlines(pixels, *(schema.attributes[name] for name in facts))
-        grid.check_coverage("the store", pixels, self.sightlines.pixel_kms, self.sightlines.redshift)
+        grid.check_coverage("the store", pixels, self.sightlines.pixel_kms, self.sightlines.redshift, True)
 
     # Data
 

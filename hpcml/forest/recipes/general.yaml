@@ -2,7 +2,7 @@
 data: forest.zarr
 epochs: 100
 batch_size: 32
-lr: 1e-2
+lr: 5e-3
 weight_decay: 2e-2
 dropout: 0.0
 clip_norm: 1.0

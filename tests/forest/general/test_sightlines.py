@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hpcml.engine.draws import Draws
+from hpcml.errors import InputError
 from hpcml.forest.general import gas, grid, heating
 from hpcml.forest.general.sightlines import Sightlines
 from hpcml.forest.smoothing import smooth
@@ -72,7 +73,7 @@ def test_the_target_lines_up_with_the_flux(task, rows):
 
 
 @settings(max_examples=10)
-@given(span_kms=st.floats(1600, 8000), pixel_kms=st.floats(2, 20), has_density=st.booleans())
+@given(span_kms=st.floats(520, 8000), pixel_kms=st.floats(2, 20), has_density=st.booleans())
 def test_any_store_gives_finite_examples_even_with_empty_pixels(rows, span_kms, pixel_kms, has_density):
     pixels = int(span_kms / pixel_kms)
     some = {
@@ -87,6 +88,11 @@ def test_any_store_gives_finite_examples_even_with_empty_pixels(rows, span_kms, 
     ):
         assert all(values.isfinite().all() for values in batch.values())
         assert batch["scored"].any(1).all() and (batch["y"] > 0).all()
+
+
+def test_stored_sightlines_that_are_too_dark_are_refused(task, rows):
+    with pytest.raises(InputError, match=r"give task\.mean_flux"):
+        task.sightlines.stored(rows | {"tau_real": 100 * rows["tau_real"]}, DRAWS, 1, None, None)
 
 
 def test_stored_sightlines_get_the_mean_flux_and_temperature_that_are_asked_for(task, rows):
