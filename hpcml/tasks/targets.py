@@ -86,10 +86,8 @@ class Quantities:
         self.score_name = f"scaled_{loss}"
         self.output_shapes = [spec.shape]
         self._dtype = torch.float32 if np.can_cast(spec.dtype, np.float32) else torch.float64
-        count = math.prod(spec.shape)
-        self.names = list(columns) or ([name] if count == 1 else [f"{name}_{i}" for i in range(count)])
-        if count > MOST_COLUMNS or len(set(self.names) - {"observation"}) < count:
-            self.names = []
+        are_headings = len(set(columns) - {"observation"}) == len(columns) <= MOST_COLUMNS
+        self.names = list(columns) if are_headings else []
         self._units = (self.names and list(units)) or [spec.unit] * max(1, len(self.names))
 
     def scale(self) -> Scale:
