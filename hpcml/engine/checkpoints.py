@@ -34,19 +34,27 @@ def _checksum(saved: Saved) -> int:
     return checksum
 
 
+def _for_saving(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Contiguous and on the CPU. Of tied weights, which safetensors refuses, all but the first are copies."""
+    plain, storages = {}, set()
+    for name, tensor in tensors.items():
+        value = tensor.detach().cpu().contiguous()
+        storage = value.untyped_storage()
+        shared = storage.data_ptr() in storages or storage.nbytes() != value.nbytes
+        plain[name] = value.clone() if shared else value
+        storages.add(storage.data_ptr())
+    return plain
+
+
 def write(path: Path, tensors: Mapping[str, Tensor], values: dict[str, Any]) -> None:
-    # Copies, because safetensors refuses tied weights.
-    copies = {
-        name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
-        for name, tensor in tensors.items()
-    }
+    plain = _for_saving(tensors)
     header = {
         "format_version": FORMAT_VERSION,
-        "checksum": _checksum(Saved(copies, values)),
+        "checksum": _checksum(Saved(plain, values)),
         "values": values,
     }
     # One key: safetensors orders several at random, and equal weights should make equal files.
-    write_atomic(path, save(copies, {"hpcml": json.dumps(header)}))
+    write_atomic(path, save(plain, {"hpcml": json.dumps(header)}))
 
 
 def read(path: Path) -> Saved:

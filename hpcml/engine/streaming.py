@@ -164,6 +164,7 @@ Split = Examples | Streamed
 def _pieces(rows: np.ndarray, shard_rows: int, most_rows: int) -> list[Piece]:
     """One for each shard, or several if a window would otherwise mix too few."""
     shard, within = np.divmod(rows, shard_rows)
-    part = within // math.ceil(shard_rows / math.ceil(shard_rows / most_rows))
+    halvings = max(0, math.ceil(math.log2(shard_rows / most_rows)))  # Halves tend to end where chunks do.
+    part = within // math.ceil(shard_rows / 2**halvings)
     edges = [0, *(np.flatnonzero(np.diff(shard) | np.diff(part)) + 1).tolist(), len(rows)]
     return [Piece(start, stop) for start, stop in pairwise(edges)]

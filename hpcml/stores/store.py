@@ -13,6 +13,7 @@ import zarr
 from hpcml.errors import InputError, unknown
 from hpcml.files import StrPath, check_format, file_digest, json_digest, read_json
 from hpcml.stores.schema import SPLITS, Schema
+from hpcml.stores.shards import read_rows
 
 FORMAT_VERSION = 1
 SPLIT_ARRAY = "split"
@@ -47,7 +48,7 @@ class Store:
         """The digest of each file. It is written last, and marks the store as complete."""
         self.pending = self.path / ".pending"
         """Until then, this has a receipt for each shard that is done."""
-        self._opened: dict[str, zarr.Array] = {}
+        self._chunk_rows: dict[str, int] = {}
 
     @property
     def checksum(self) -> str | None:
@@ -107,18 +108,19 @@ class Store:
 
     def read(self, array: str, rows: np.ndarray) -> np.ndarray:
         """The given rows, which ascend."""
-        shards = np.unique(rows // self.schema.shard_rows)
-        files = [f"{array}/zarr.json", *(self.shard_file(array, shard) for shard in shards)]
-        self.verify([file for file in files if not self._is_unchanged(file)])
-        if array not in self._opened:
-            self._opened[array] = zarr.open_array(self.path / array, mode="r")
-        source = self._opened[array]
-        if rows[-1] - rows[0] + 1 == len(rows):
-            return np.asarray(source[rows[0] : rows[-1] + 1])
-        # Zarr picks scattered rows ten times slower than it decodes the chunks that they lie in.
-        apart = (np.diff(rows // source.chunks[0]) > 1) | (np.diff(rows // self.schema.shard_rows) > 0)
-        runs = np.split(rows, np.flatnonzero(apart) + 1)
-        return np.concatenate([np.asarray(source[run[0] : run[-1] + 1])[run - run[0]] for run in runs])
+        spec, shard_rows = self.schema.arrays[array], self.schema.shard_rows
+        shards, starts, counts = np.unique(rows // shard_rows, return_index=True, return_counts=True)
+        metadata, files = f"{array}/zarr.json", [self.shard_file(array, shard) for shard in shards]
+        self.verify([file for file in (metadata, *files) if not self._is_unchanged(file)])
+        if array not in self._chunk_rows:
+            self._chunk_rows[array] = zarr.open_array(self.path / array, mode="r").chunks[0]
+        values = np.empty((len(rows), *spec.shape), np.dtype(spec.dtype).newbyteorder("<"))
+        for file, start, count in zip(files, starts, counts, strict=True):
+            part = slice(start, start + count)
+            read_rows(
+                self.path / file, shard_rows, self._chunk_rows[array], rows[part] % shard_rows, values[part]
+            )
+        return values.astype(spec.dtype, copy=False)
 
     def blocks(self, arrays: Sequence[str], rows: np.ndarray) -> Iterator[np.ndarray]:
         """`rows` in groups of whole shards, each small enough to read at once."""

@@ -161,8 +161,8 @@ def test_two_streaming_workers_match_one_and_evaluate_gives_their_score(recipe, 
 
 
 def test_a_budget_too_small_for_the_batch_says_so(recipe):
-    with pytest.raises(hpcml.RunError, match="streams batches of at most 38: raise it, or lower batch_size"):
-        hpcml.train(recipe, STREAMED | {"batch_size": 39})
+    with pytest.raises(hpcml.RunError, match="streams batches of at most 39: raise it, or lower batch_size"):
+        hpcml.train(recipe, STREAMED | {"batch_size": 40})
 
 
 def test_a_shard_is_hashed_once_until_it_changes(store, monkeypatch):
