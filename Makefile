@@ -38,3 +38,5 @@ benchmark: install
 	$(BIN)/python -m benchmarks.sweep
 	$(BIN)/python -m benchmarks.many_trials
 	$(BIN)/python -m benchmarks.forward_model
+	$(BIN)/python -m benchmarks.forest_network
+	$(BIN)/python -m benchmarks.streaming

@@ -34,10 +34,12 @@ def time_command(*words: object) -> float:
     return time.perf_counter() - started
 
 
-def compare(name: str, ours: tuple[float, float], theirs: tuple[float, float], target: float) -> None:
-    """Each pair is (seconds, validation MSE). Speed counts only at the same accuracy."""
-    print(f"{'hpcml':16}{ours[0]:8.1f} s   validation MSE {ours[1]:.3e}")
-    print(f"{name:16}{theirs[0]:8.1f} s   validation MSE {theirs[1]:.3e}")
+def compare(
+    name: str, ours: tuple[float, float], theirs: tuple[float, float], target: float, score: str = "MSE"
+) -> None:
+    """Each pair is (seconds, validation score). Speed counts only at the same accuracy."""
+    print(f"{'hpcml':16}{ours[0]:8.1f} s   validation {score} {ours[1]:.3e}")
+    print(f"{name:16}{theirs[0]:8.1f} s   validation {score} {theirs[1]:.3e}")
     ratio = theirs[0] / ours[0]
     print(f"{ratio:.2f} times as fast (target {target:g})")
     if ours[1] > 1.1 * theirs[1]:

@@ -9,7 +9,7 @@ from hpcml.errors import unknown
 
 @cache
 def registered(kind: str) -> dict[str, EntryPoint]:
-    """`kind` is `simulation`, `task` or `recipe`."""
+    """`kind` is `simulation`, `task`, `recipe`, `importer` or `paper`."""
     return {point.name: point for point in entry_points(group=f"hpcml.{kind}s")}
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+import hpcml
 from hpcml.runs import yamlio
 from hpcml.runs.folder import Run
 from hpcml.stores.schema import ArraySpec
@@ -121,3 +122,12 @@ def title(process):
     with suppress(psutil.Error):
         return " ".join(process.cmdline())
     return ""
+
+
+def small_store(recipe, folder, on):
+    """One that suits a built-in recipe, and the keys that train on it in a moment."""
+    kind = "forest" if recipe.startswith("forest/") else "reionization"
+    size = {"sightlines": 64} if kind == "forest" else {"samples": 32, "cells": 32}
+    keys = {"data": hpcml.simulate(kind, folder / f"{kind}.zarr", size, on=on).path}
+    arrays = {} if "/" in recipe else {"task.x": "power", "task.y": "neutral_fraction"}
+    return keys | arrays

@@ -91,7 +91,8 @@ def _steps(paper: Paper) -> str:
         f"simulate {one.kind} stores/{name}.zarr{keys(one.options)}" for name, one in paper.stores().items()
     ]
     lines += [
-        f"train {one.recipe} data=stores/{one.store}.zarr{keys(one.overrides)} --seeds {one.seeds} --run runs/{name}"
+        f"train {one.recipe} data=stores/{one.store}.zarr{keys(one.overrides)} "
+        f"--seeds {one.seeds} --run runs/{name}"
         for name, one in paper.runs().items()
     ]
     return "".join(f"hpcml {line}\n" for line in lines)

@@ -35,7 +35,7 @@ class UserFunction:
             raise InputError(f"{self.name} is not a function")
         self.files: dict[str, Path] = {}
         if file := code.source_file(reference):
-            code._collect(copies / file.name if copies else file.absolute(), self.files)
+            code.collect(copies / file.name if copies else file.absolute(), self.files)
         self._is_installed = not self.files
         if self._is_installed and (module := getattr(inspect.getmodule(self._function), "__file__", None)):
             self.files = {Path(module).name: Path(module)}

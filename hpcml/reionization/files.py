@@ -33,21 +33,21 @@ def read_spectra(files: Sequence[Path]) -> Spectra:
         return Spectra(spectra.reshape(-1, *bands.SHAPE), files=None)
     if not files or len(files) % _BANDS:
         raise InputError(f"got {len(files)} file(s): give three, one for each band, or one .npy")
-    triples = _observations(files)
-    power = np.array([[_read_band(file) for file in triple] for triple in triples])
+    triples = band_triples(files)
+    power = np.array([[read_band(file) for file in triple] for triple in triples])
     return Spectra(power, np.array(triples, dtype=str))
 
 
-def _read_band(file: Path) -> np.ndarray:
+def read_band(file: Path) -> np.ndarray:
     spectrum = read_array(file)
     if spectrum.shape != bands.SHAPE[1:]:
         raise InputError(f"{file}: has shape {spectrum.shape}, not 10 rows of k∥ by 10 columns of k⊥")
     return spectrum
 
 
-def _observations(files: Sequence[Path]) -> list[Sequence[Path]]:
+def band_triples(files: Sequence[Path]) -> list[Sequence[Path]]:
     """Triples of files in order of band."""
-    named = [_parse_name(file) for file in files]
+    named = [parse_name(file) for file in files]
     if not any(named):
         return [files[start : start + _BANDS] for start in range(0, len(files), _BANDS)]
 
@@ -67,7 +67,7 @@ def _observations(files: Sequence[Path]) -> list[Sequence[Path]]:
     return [[file for _, file in sorted(group)] for group in groups.values()]
 
 
-def _parse_name(file: Path) -> tuple[int, Path] | None:
+def parse_name(file: Path) -> tuple[int, Path] | None:
     """The band in a name such as Pk_151.0_165.9.txt, Pk_158MHz.txt or z7.96.txt, and the path without it."""
     # A pair of numbers, or the unit, marks a frequency. A bare number is one only if it starts a band.
     candidates = [

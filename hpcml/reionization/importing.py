@@ -13,13 +13,13 @@ import numpy as np
 
 from hpcml.errors import InputError
 from hpcml.reionization import bands
-from hpcml.reionization.files import _observations, _parse_name, _read_band
+from hpcml.reionization.files import band_triples, parse_name, read_band
 from hpcml.stores.importing.contents import Contents
 from hpcml.stores.importing.fields import Blocks, Field
 from hpcml.stores.importing.importer import Array, Dataset, Importer
 from hpcml.stores.importing.selection import Request, select
 from hpcml.stores.importing.splits import SplitOptions
-from hpcml.stores.importing.tables import read_columns
+from hpcml.stores.text import read_columns
 
 _Words = tuple[str, ...]
 
@@ -83,12 +83,10 @@ def _triples(given: Sequence[Path], options: SpectraOptions, labels: Path) -> li
     files = [path for path in given if not path.is_dir()]
     for folder in filter(Path.is_dir, given):
         found = sorted(path for path in folder.rglob("[!.]*") if fnmatchcase(path.name, options.pattern))
-        files += [
-            path for path in found if path.is_file() and _parse_name(path) and not path.samefile(labels)
-        ]
-    if unnamed := [path for path in files or given if not files or not _parse_name(path)]:
+        files += [path for path in found if path.is_file() and parse_name(path) and not path.samefile(labels)]
+    if unnamed := [path for path in files or given if not files or not parse_name(path)]:
         raise InputError(f"{unnamed[0]}: found no band in a file's name, as in Pk_0001_151.0_165.9.txt")
-    return _observations(files)
+    return band_triples(files)
 
 
 def _words(text: str) -> _Words:
@@ -102,7 +100,7 @@ def _shared_start(paths: Sequence[_Words]) -> int:
 
 def _match(triples: list[Sequence[Path]], table: Contents, column: str) -> list[Sequence[Path]]:
     """The triple for each row of the table."""
-    paths = [_words(str((_parse_name(triple[0]) or (0, ""))[1])) for triple in triples]
+    paths = [_words(str((parse_name(triple[0]) or (0, ""))[1])) for triple in triples]
     before, after = _shared_start(paths), _shared_start([path[::-1] for path in paths])
     exact, within = defaultdict(set), defaultdict(set)
     for index, path in enumerate(paths):
@@ -142,7 +140,7 @@ def _power(triple: Sequence[Path], options: SpectraOptions) -> Field:
     from hpcml.reionization.checks import MAX_MEDIAN_POWER  # Here, so that other formats need no torch.
 
     def read(_: int) -> Blocks:
-        power = np.array([_read_band(file) for file in triple]) * {"K2": 1, "mK2": 1e-6}[options.unit]
+        power = np.array([read_band(file) for file in triple]) * {"K2": 1, "mK2": 1e-6}[options.unit]
         for file, spectrum in zip(triple, power, strict=True):
             if (median := np.median(spectrum)) > MAX_MEDIAN_POWER:
                 raise InputError(f"{file}: a median power of {median:.3g} looks like mK²: give unit=mK2")
@@ -169,6 +167,6 @@ def _neutral_fraction(table: Contents, name: str, options: SpectraOptions) -> Fi
 def _default_columns(table: Contents, other_uses: Sequence[str]) -> list[str]:
     taken = {table.index(column) for column in other_uses}
     others = [index for index in range(len(table.fields)) if index not in taken]
-    named = {index: band[0] for index in others if (band := _parse_name(Path(table.fields[index].name)))}
+    named = {index: band[0] for index in others if (band := parse_name(Path(table.fields[index].name)))}
     chosen = sorted(named, key=named.__getitem__) if sorted(named.values()) == [0, 1, 2] else others
     return [str(index + 1) for index in chosen]

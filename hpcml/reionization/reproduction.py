@@ -92,10 +92,10 @@ class ReionizationPaper(Paper[ReionizationPaperOptions]):
                 scores[row.recipe][row.seeds - 1] if row.recipe in scores else None for row in ROWS.values()
             ]
             return {
-                f"R² (%)": [round(100 * one[f"r2{key}"], 2) if one else "not run" for one in ours],
-                f"paper's R²": [row.r2 and row.r2[place] for row in ROWS.values()],
-                f"RMSE": [round(one[f"rmse{key}"], 4) if one else "not run" for one in ours],
-                f"paper's RMSE": [row.rmse and round(row.rmse[place] / 100, 4) for row in ROWS.values()],
+                "R² (%)": [round(100 * one[f"r2{key}"], 2) if one else "not run" for one in ours],
+                "paper's R²": [row.r2 and row.r2[place] for row in ROWS.values()],
+                "RMSE": [round(one[f"rmse{key}"], 4) if one else "not run" for one in ours],
+                "paper's RMSE": [row.rmse and round(row.rmse[place] / 100, 4) for row in ROWS.values()],
             }
 
         by_band = [columns(f"_{key}", place) for place, key in enumerate(bands.KEYS, start=1)]
@@ -106,8 +106,8 @@ class ReionizationPaper(Paper[ReionizationPaperOptions]):
             "Table 2: by band": table_2,
         }
         note = (
-            f"The data differ from the paper's, which are not public: ours are {store.schema.rows:,} light cones "
-            f"from the {self.options.simulator} simulator with our own priors, {len(store.rows('test')):,} of them "
-            "for the test. So the two sets of scores are not a contest between models."
+            "The data differ from the paper's, which are not public, so the two sets of scores are no "
+            f"contest between models. Ours are {store.schema.rows:,} light cones from the "
+            f"{self.options.simulator} simulator, with our own priors."
         )
         return Findings(tables, figures, [note])

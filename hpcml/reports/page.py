@@ -38,7 +38,7 @@ class _Section:
             except InputError as error:
                 section.notes = [f"Not scored: {error}"]
             else:
-                section.notes, drawn = ensemble.notes, ensemble.task.figures(mean, truth)
+                section.notes, drawn = ensemble.notes, ensemble.task.for_evaluation().figures(mean, truth)
         drawn["Learning curves"] = figures.learning_curves(run)
         if run.record.sweep:
             drawn |= figures.sweep_figures(run)

@@ -34,11 +34,11 @@ def user_files(recipe: Recipe) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for section in SECTIONS:
         if file := source_file(getattr(recipe, section)["class"]):
-            _collect(file, found)
+            collect(file, found)
     return found
 
 
-def _collect(file: Path, found: dict[str, Path], root: Path | None = None) -> None:
+def collect(file: Path, found: dict[str, Path], root: Path | None = None) -> None:
     root = root or file.parent
     name = file.relative_to(root).as_posix()
     if name in found:
@@ -56,7 +56,7 @@ def _collect(file: Path, found: dict[str, Path], root: Path | None = None) -> No
     modules += [alias.name for node in ast.walk(tree) if isinstance(node, ast.Import) for alias in node.names]
     for top in sorted({module.partition(".")[0] for module in modules} - {"hpcml"}):
         for neighbour in sorted([*root.glob(f"{top}.py"), *root.glob(f"{top}/**/*.py")]):
-            _collect(neighbour, found, root)
+            collect(neighbour, found, root)
 
 
 def load(reference: str, copies: Path | None) -> Any:
@@ -66,7 +66,7 @@ def load(reference: str, copies: Path | None) -> Any:
         if file := source_file(reference):
             file = copies / file.name if copies else file.absolute()
             files: dict[str, Path] = {}
-            _collect(file, files)
+            collect(file, files)
             neighbours = frozenset(Path(name).parts[0].removesuffix(".py") for name in files)
             module = _import_file(
                 file, json_digest([file_digest(path) for path in files.values()]), neighbours

@@ -142,4 +142,4 @@ def _stamp(path: Path) -> tuple[int, ...] | None:
 def _hint(missing: Path) -> str:
     neighbours = [metadata.parent.name for metadata in missing.parent.glob("*/zarr.json")]
     nearest = get_close_matches(missing.name, neighbours, n=1)
-    return f"did you mean {nearest[0]!r}?" if nearest else "make it with `hpcml simulate`, or name another"
+    return f"did you mean {nearest[0]!r}?" if nearest else "make it with `hpcml simulate` or `hpcml import`"

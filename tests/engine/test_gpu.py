@@ -5,7 +5,7 @@ import torch
 import hpcml
 from hpcml.runs.folder import Run
 from hpcml.stores.store import Store
-from tests.support import results
+from tests.support import results, small_store
 
 pytestmark = pytest.mark.gpu
 ONE_GPU, CPU = hpcml.Profile(gpus_per_node=1), hpcml.Profile(gpus_per_node=0)
@@ -65,14 +65,14 @@ def test_two_workers_over_nccl_match_one(recipe):
     assert curve(two) == pytest.approx(curve(one), rel=1e-3)
 
 
-@pytest.mark.parametrize("name", hpcml.recipes())
-def test_each_recipe_simulates_and_trains_on_a_gpu(name):
-    kind = name.partition("/")[0]
-    size, array = {"reionization": ("samples", "neutral_fraction"), "forest": ("sightlines", "density")}[kind]
-    stores = [
-        Store(hpcml.simulate(kind, f"{on.gpus_per_node}.zarr", {size: 64}, on=on)) for on in (ONE_GPU, CPU)
-    ]
-    gpu, cpu = (store.read(array, np.arange(64)).mean() for store in stores)
+@pytest.mark.parametrize(("name", "array"), [("reionization/se-cnn", "power"), ("forest/paper", "density")])
+def test_each_simulator_on_a_gpu_is_like_itself_on_the_cpu(tmp_path, name, array):
+    stores = [Store(small_store(name, tmp_path / str(on.gpus_per_node), on)["data"]) for on in (ONE_GPU, CPU)]
+    gpu, cpu = (store.read(array, np.arange(32)).mean() for store in stores)
     assert gpu == pytest.approx(cpu, rel=0.05)
-    run = hpcml.train(name, {"data": stores[0].path, "epochs": 2, "batch_size": 16}, seeds=2, on=ONE_GPU)
-    assert np.isfinite(hpcml.evaluate(run).metrics["rmse"])
+
+
+@pytest.mark.parametrize("name", hpcml.recipes())
+def test_each_recipe_trains_on_a_gpu(tmp_path, name):
+    keys = small_store(name, tmp_path, ONE_GPU) | {"epochs": 2, "batch_size": 16}
+    assert np.isfinite(hpcml.evaluate(hpcml.train(name, keys, seeds=2, on=ONE_GPU)).metrics["r2"])

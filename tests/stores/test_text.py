@@ -54,7 +54,7 @@ def test_spreadsheet_and_fortran_spellings_give_the_same_numbers(tmp_path, conte
         ("O.5 2 3\n4 5 6\n", "line 1, column 1: 'O.5'"),
         ("1,2\n#N/A,4\n", "line 2, column 1: '#N/A'"),
         ("1,2,3\n4,,6\n", "line 2, column 2: the cell is empty"),
-        ("1\t2\t3\n4\t\t6\n", "line 2: 2 values, but line 1 has 3"),
+        ("1\t2\t3\n4\t\t6\n", "line 2, column 2: the cell is empty"),
         ("1 2\nsecond table\n3 4\n", "line 2, column 1: 'second'"),
         ("1 2 3\n\n4 5\n", "line 3: 2 values, but line 1 has 3"),
         ("1.25e-02\n2.50e-02\n3.75e-02\n5.00e-0", "line 4: the file seems cut short"),

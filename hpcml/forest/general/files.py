@@ -17,7 +17,7 @@ from hpcml.forest.general.quasar import Spectrum, forest_of
 from hpcml.forest.general.spectra import Conditions, Spectra
 from hpcml.stores import text
 from hpcml.stores.importing.fields import faults_named
-from hpcml.stores.importing.tables import Table, read_columns
+from hpcml.stores.text import Table, read_columns
 
 BLOCK_VALUES = 2**22
 NAMES = {

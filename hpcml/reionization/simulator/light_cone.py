@@ -13,6 +13,8 @@ from hpcml.reionization.simulator.sources import Sources
 
 DENSITY_REDSHIFT = float(bands.redshift(bands.CENTRES_MHZ[1]))
 """Where a light cone takes its density field. Linear growth from there is about ±13% at the ends."""
+MAX_VELOCITY_GRADIENT = 0.2
+"""Over H, as in 21cmFAST: the brightness of thin gas diverges where infall matches the expansion."""
 
 
 def neutral_brightness_k(redshift: np.ndarray) -> np.ndarray:
@@ -48,11 +50,18 @@ class LightCone:
         growth = cosmology.growth(redshifts) / cosmology.growth(DENSITY_REDSHIFT)
         by_slice = np.stack([growth, neutral_brightness_k(redshifts)])[..., None, None]
         self.growth, self.neutral_brightness_k = torch.tensor(by_slice, dtype=torch.float32, device=device)
+        k_line = 2 * np.pi * np.fft.fftfreq(box.cells, box.cell_mpc)[:, None, None]
+        mu_squared = (k_line / box.wavenumbers_per_mpc().clip(min=1e-9)) ** 2
+        self.mu_squared = torch.tensor(mu_squared, dtype=torch.float32, device=device)
 
     def __call__(self, overdensity: Tensor, sources: Sources) -> tuple[tuple[Tensor, ...], Tensor]:
         """Each band's δT_b in kelvin, of shape (slices, cells, cells), and the bands' mean x_HI."""
         neutral = self.excursion_set.neutral_fraction(overdensity, sources.efficiency())
         density = overdensity[self.excursion_set.planes].mul_(self.growth).add_(1).clamp_(min=0)
+        # In linear theory dv/dr / H = -μ² δ, with a growth rate that is 1 at these redshifts.
+        infall = torch.fft.irfftn(torch.fft.rfftn(overdensity).mul_(self.mu_squared), overdensity.shape)
+        infall = infall[self.excursion_set.planes].mul_(self.growth)
+        density /= 1 - infall.clamp_(-MAX_VELOCITY_GRADIENT, MAX_VELOCITY_GRADIENT)
         brightness_k = density.mul_(neutral).mul_(self.neutral_brightness_k)
         means = torch.stack([band.mean() for band in neutral.split(self.lengths)])
         return brightness_k.split(self.lengths), means

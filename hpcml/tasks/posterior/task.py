@@ -54,7 +54,7 @@ class StorePosteriorTask(PosteriorTask[StorePosteriorOptions]):
             raise InputError(f"task.y={options.y} holds labels, and a posterior is over real numbers")
         if count > MOST_PARAMETERS:
             raise InputError(
-                f"task.y={options.y} has {count} values a row, and a posterior takes {MOST_PARAMETERS} at most: "
+                f"task.y={options.y} has {count} values a row, and a posterior takes {MOST_PARAMETERS}: "
                 "task.y names the parameters, and task.x the data"
             )
         if len(self.bounds) != count or any(one and one[0] >= one[1] for one in self.bounds):

@@ -104,6 +104,14 @@ def test_a_neutral_uniform_universe_has_the_textbook_brightness():
     assert [band.mean() for band in brightness_k] == pytest.approx([0.02563, 0.02450, 0.02350], rel=2e-3)
 
 
+def test_infall_doubles_the_brightness_of_waves_along_the_line_of_sight_alone():
+    dark, cone = Sources(-9, 0, -9, 0, 10, 0.5), LightCone(Box(256, 32), 15, "cpu")
+    wave = 0.01 * torch.sin(torch.arange(32) * torch.pi / 4).expand(32, 32, 32)
+    uniform = cone(torch.zeros(32, 32, 32), dark)[0][1]
+    across, along = (cone(field.clone(), dark)[0][1] / uniform - 1 for field in (wave, wave.permute(2, 0, 1)))
+    assert along.std() / across.std() == pytest.approx(2, rel=0.03)
+
+
 def test_gas_is_ionised_progressively_along_each_band():
     box = Box(256, 32)
     density = DensityFields(box, DENSITY_REDSHIFT, "cpu").draw(np.random.default_rng(0))
