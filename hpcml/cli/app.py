@@ -67,9 +67,8 @@ def import_files(
 
     Keys: NAME=SOURCE, NAME.unit, NAME.axes, NAME.dtype, split, group, fractions, seed, format.
     """
-    keys = [word for word in words if "=" in word and not Path(word).exists()]
-    files = [word for word in words if word not in keys]
-    outcome = hpcml.import_files(files, a.overrides(keys), out=out, force=force)
+    files, keys = a.paths_and_keys(words)
+    outcome = hpcml.import_files(files, keys, out=out, force=force)
     show.outcome(outcome, json)
     if not json:
         show.store(hpcml.info(outcome))
@@ -243,9 +242,8 @@ def predict(
     json: a.Json = False,
 ) -> None:
     """Predict from your own files."""
-    keys = [word for word in words if "=" in word and not Path(word).exists()]
-    files = [word for word in words if word not in keys]
-    show.prediction(hpcml.predict(run, files, a.overrides(keys), out=out or (), force=force), json)
+    files, keys = a.paths_and_keys(words)
+    show.prediction(hpcml.predict(run, files, keys, out=out or (), force=force), json)
 
 
 @app.command()
@@ -275,10 +273,12 @@ def reproduce(
     json: a.Json = False,
 ) -> None:
     """A paper's tables and figures, from simulation on, as one job that can be resumed."""
-    words = words or []
-    folder = words.pop(0) if words and "=" not in words[0] else None
+    folders, keys = a.paths_and_keys(words)
+    if len(folders) > 1:
+        raise hpcml.InputError(f"{folders[1]!r} is neither key=value nor the one folder")
+    folder = folders[0] if folders else None
     where = a.profile(on, cpus)
     done = hpcml.reproduce(
-        paper, folder, a.overrides(words), scale=scale, on=where, after=after, wait=wait, dry_run=dry_run
+        paper, folder, keys, scale=scale, on=where, after=after, wait=wait, dry_run=dry_run
     )
     show.result(done, show.reproduced, json)

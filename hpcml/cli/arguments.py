@@ -35,3 +35,8 @@ def profile(on: str | None, cpus: int | None) -> "str | Profile | None":
     from hpcml.runs.profile import Profile
 
     return on if cpus is None else Profile.parse(Profile.load(on).model_dump() | {"cpus_per_node": cpus})
+
+
+def paths_and_keys(words: list[str] | None) -> tuple[list[str], dict[str, Any]]:
+    keys = [word for word in words or [] if "=" in word and not Path(word).exists()]
+    return [word for word in words or [] if word not in keys], overrides(keys)

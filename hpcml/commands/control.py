@@ -27,7 +27,7 @@ def _jobs(target: StrPath) -> Jobs:
     path = Path(target).expanduser().resolve()
     if Reproduction(path).file.exists():
         return Reproduction(path).jobs
-    return store_jobs(path) if store_jobs(path).path.is_dir() else Run(target).jobs
+    return store_jobs(path) if store_jobs(path).path.is_dir() else Run(target).last_jobs()
 
 
 def logs(run: StrPath, follow: bool = False) -> Iterator[str]:

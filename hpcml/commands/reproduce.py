@@ -15,15 +15,15 @@ from hpcml.engine.paper import Paper, PlannedStore
 from hpcml.errors import InputError
 from hpcml.files import StrPath
 from hpcml.runs.folder import Run
-from hpcml.runs.jobs import Job, JobRecord
+from hpcml.runs.jobs import Job, JobRecord, Jobs
 from hpcml.runs.profile import Profile
-from hpcml.runs.provenance import provenance
 from hpcml.runs.records import Counts
 from hpcml.runs.reproduction import Reproduction, ReproductionRecord, Results, Sharing
 from hpcml.runs.status import progress
 from hpcml.stores.writer import StoreWriter, describe
 
-_CONTENTS = {"stores", "runs", "jobs", "results"}
+_CONTENTS = {"stores", "runs", "jobs"}
+"""All that a folder may hold before it has a plan."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,9 @@ def reproduce(
     """Simulate, train and score, as one job. Repeating the call does only what is left."""
     kind = plugins.load("paper", paper)
     chosen: Paper = kind(kind.options_type.parse({**(options or {}), **({"scale": scale} if scale else {})}))
-    place = Reproduction(Path(folder or f"{paper}-paper").expanduser().resolve())
-    _check_folder(place, paper)
+    default = f"{paper}-{'trial' if chosen.options.epochs else 'paper'}"
+    place = Reproduction(Path(folder or default).expanduser().resolve())
+    _check_folder(place, paper, chosen.options.epochs)
     job = JobRecord(kind="reproduce", target=place.path, profile=Profile.load(on))
     launch.check_launch(job, after)
     resources = Resources.requested(job.profile)
@@ -75,10 +76,13 @@ def reproduce(
     )
 
 
-def _check_folder(place: Reproduction, paper: str) -> None:
+def _check_folder(place: Reproduction, paper: str, epochs: int | None) -> None:
     if place.file.exists():
         if (other := place.record().paper) != paper:
             raise InputError(f"{place.path} holds the {other} paper: choose another folder")
+        # More epochs would extend its runs, whose learning rates have already fallen.
+        if (other := place.record().options["epochs"]) != epochs:
+            raise InputError(f"{place.path} was made with epochs={other or 'null'}: choose another folder")
     elif place.path.is_file() or any(entry.name not in _CONTENTS for entry in place.path.glob("[!.]*")):
         raise InputError(f"{place.path} exists and holds other things: choose another folder")
 
@@ -109,12 +113,13 @@ def _lay_out(place: Reproduction, name: str, paper: Paper) -> None:
         request, task = request_for(assembly, one.recipe, Counts(seeds=one.seeds), sweep=None)
         path = place.run_path(run)
         request.check(path)
-        if not request.is_met_by(path) or Run(path).recipe.data != request.recipe.data:
-            laid_out = request.apply(path)
-            laid_out.record.jobs.append(
-                {"folder": f"../../jobs/{place.jobs.next_path().name}", **provenance()}
-            )
-            laid_out.save()
+        if not request.is_met_by(path):
+            (path / "jobs").mkdir(parents=True, exist_ok=True)  # It marks a half-made run as ours.
+            if live := Jobs(path / "jobs").live():
+                raise InputError(f"{live.label} is at work on {path}: wait for it or cancel it")
+            request.apply(path).note_job(place.jobs.next_path())
+        elif Run(path).recipe.data != request.recipe.data:  # The folder has moved.
+            request.apply(path)
         sharing[run] = Sharing(max_threads=task.max_threads, members_per_gpu=task.members_per_gpu)
     options = paper.options.model_dump(mode="json")
     ReproductionRecord(paper=name, options=options, stores=list(paper.stores()), runs=sharing).write(

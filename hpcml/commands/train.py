@@ -1,6 +1,5 @@
 """Starting, continuing and extending runs."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +19,6 @@ from hpcml.runs.folder import FORMAT_VERSION, Run, write_recipe
 from hpcml.runs.identity import Request, code_digests
 from hpcml.runs.jobs import Job, JobRecord, Jobs
 from hpcml.runs.profile import Profile
-from hpcml.runs.provenance import provenance
 from hpcml.runs.records import Counts, RunRecord
 from hpcml.runs.space import Sweep, load_space
 from hpcml.runs.status import progress
@@ -191,7 +189,9 @@ class _Launch:
             request.store.verify()
         resources = Resources.requested(self.profile)
         plan = first_plan(job, request.record, resources) if self.profile.launcher != "ray" else None
-        jobs = Run(path).jobs if Run.exists(path) else Jobs(path / "jobs")
+        jobs = Jobs(path / "jobs")
+        if Run.exists(path) and (shared := Run(path).last_jobs()) != jobs and (live := shared.live()):
+            raise InputError(f"{live.label} is reproducing {shared.path.parent}: wait for it or cancel it")
 
         def share_out(members: list[str]) -> None:
             if plan and not request.record.sweep:
@@ -212,11 +212,7 @@ class _Launch:
             if not live:
                 run = request.apply(path)
                 share_out([member.name for member in run.unfinished_members()])
-                # Past the jobs that exist lie only those that Slurm refused.
-                run.record.jobs[len(jobs.all()) :] = [
-                    {"folder": os.path.relpath(jobs.next_path(), path), **provenance()}
-                ]
-                run.save()
+                run.note_job(jobs.next_path())
             return job
 
         return launch_once(jobs, prepare, lambda: progress(Run(path).snapshot()), self.after, self.wait)

@@ -22,7 +22,8 @@ from hpcml.engine.streaming import Split
 from hpcml.engine.team import Team
 from hpcml.errors import InputError, RunError
 
-_CALIBRATION_VALUES = 2**21
+_CALIBRATION_VALUES = 2**21, 2**25
+"""Scales are fitted to 256 examples, or to as many as hold between this many values."""
 
 
 class Member:
@@ -67,7 +68,8 @@ class Member:
         self._capture()
 
     def _begin(self, warm_weights: Path | None) -> Progress:
-        count = max(256, _CALIBRATION_VALUES // self._training.values_per_example)
+        fewest, most = (values // self._training.values_per_example for values in _CALIBRATION_VALUES)
+        count = max(fewest, min(256, max(2, most)))
         sample = self._training.sample(count, "calibration")
         order = sample.shuffled("calibration")
         shortcuts.seed_torch(0, self.team.device)

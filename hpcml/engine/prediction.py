@@ -52,6 +52,10 @@ class Prediction:
         """What goes into HDF5 and Zarr. Blocks are joined along the first axis."""
         return {"mean": self.mean, "spread": self.spread}
 
+    def labels(self) -> dict[str, list[str]]:
+        """What lies along the arrays' other axes. These become attributes of the file."""
+        return {}
+
     def figure(self) -> "Figure | None":
         """Of the first observation."""
         return None

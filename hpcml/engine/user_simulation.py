@@ -26,6 +26,8 @@ _SHARDS = 64
 """Enough to share between workers, and to lose little in a kill."""
 _FEWEST_SHARD_ROWS = 4
 
+_FEW_VALUES = 16
+
 
 class ArrayKeys(Options):
     """`NAME.unit` and the like."""
@@ -115,12 +117,17 @@ class UserSimulation(Simulation[FunctionOptions]):
         }
         with generators_kept(device):
             for row in range(start, stop):
-                values = self._row(row, device)[0]
+                values, units = self._row(row, device)
                 if values.keys() != shard.keys():
                     raise RunError(
                         f"{self.function.name} gave {list(values)} in row {row}, not {list(shard)}"
                     )
                 for name, value in values.items():
+                    if units[name] not in ("", self.arrays[name].unit) and name not in self.options.arrays:
+                        raise RunError(
+                            f"{self.function.name} gave {name} in {units[name]} in row {row}, "
+                            f"but in {self.arrays[name].unit!r} in row 0"
+                        )
                     shard[name][row - start] = self._stored(name, value, row)
         return shard
 
@@ -182,6 +189,8 @@ class UserSimulation(Simulation[FunctionOptions]):
 def _dtype(value: np.ndarray) -> str:
     if value.dtype.kind != "f":
         return integer_dtype(value.dtype)
+    if value.size <= _FEW_VALUES:  # Too few to tell which digits matter, as in a date, and cheap to keep.
+        return "float64" if value.dtype.itemsize > 4 else "float32"
     precision = Precision()
     precision.add(value.reshape(-1))
     return "float64" if precision.damage() else "float32"

@@ -20,7 +20,7 @@ def find(source: str, model: nn.Module) -> list[Path]:
     try:
         members, notes = usable_members(Run(source))
         for member in members:
-            check_fit(checkpoints.read(member.weights).tensors, model)
+            load(member.weights, model)
     except InputError as error:
         raise InputError(f"warm_start={source}: {error}") from None
     for note in notes:
@@ -28,7 +28,7 @@ def find(source: str, model: nn.Module) -> list[Path]:
     return [member.weights for member in members]
 
 
-def check_fit(weights: Mapping[str, Tensor], model: nn.Module) -> None:
+def _check_fit(weights: Mapping[str, Tensor], model: nn.Module) -> None:
     theirs, ours = (
         {name: f"of shape {[*tensor.shape]}" for name, tensor in tensors.items()}
         for tensors in (weights, model.state_dict())
@@ -49,5 +49,5 @@ def weights_for(run: Run, seed: int) -> Path | None:
 
 def load(path: Path, model: nn.Module) -> None:
     weights = checkpoints.read(path).tensors
-    check_fit(weights, model)  # A sweep may combine keys that each fit alone.
+    _check_fit(weights, model)
     model.load_state_dict(weights)

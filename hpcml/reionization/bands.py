@@ -22,3 +22,10 @@ POWER_UNIT = "K² (Mpc/h)³"
 
 def redshift(frequency_mhz: ArrayLike) -> np.ndarray:
     return REST_FREQUENCY_MHZ / np.asarray(frequency_mhz) - 1
+
+
+STORE_ATTRIBUTES = {
+    "bands_mhz": [list(edges) for edges in EDGES_MHZ],
+    "redshifts": redshift(CENTRES_MHZ).round(3).tolist(),
+    "k_edges_h_mpc": K_EDGES_H_MPC.tolist(),
+}

@@ -12,6 +12,10 @@ MIN_PEAK_POWER = 1e-5
 """Below this in every cell of every band, no model can tell more than that there is no signal."""
 _FLOOR_TOLERANCE = 0.15
 """How far a user's mean noise may lie from the training's, in its level and in its shape."""
+_LEVEL_TOLERANCE = 0.2
+"""How far the floor found in spectra may lie from the one stated: five times the scatter of that estimate."""
+_BRIGHT_SIGNAL = 0.03
+"""The most that a signal lowers the floor found, as a multiple of that for 100 hours."""
 
 # In these k∥ rows, the floor rises steeply between these k⊥ columns, while any signal is faint and falling.
 _ROWS, _INNER, _OUTER = slice(5, None), 6, 9
@@ -66,6 +70,11 @@ def noise_level(spectra: np.ndarray) -> np.ndarray:
     return rise / (FLOOR_100H[:, _OUTER] - FLOOR_100H[:, _INNER])
 
 
+def has_noise(spectra: np.ndarray) -> bool:
+    """Whether spectra (3, 10, 10) hold a floor, whichever way round they are."""
+    return not all(_matches(float(noise_level(one).mean()), 0) for one in (spectra, spectra.swapaxes(1, 2)))
+
+
 def check_noise(observed: np.ndarray, levels: np.ndarray, trained: Noise, stated: bool) -> None:
     """Each observation must hold the floor that it is said to, and the model must know that floor."""
     low, high = LEVELS[trained]
@@ -83,13 +92,23 @@ def check_noise(observed: np.ndarray, levels: np.ndarray, trained: Noise, stated
                 known = stated and trained == "ska" and not _matches(found, 0)
                 conflict = f"noise= gives {_describe(level)}" if known else _model_has(trained, found)
                 raise InputError(f"{where} has {_describe(found)}, but {conflict}")
+        # The three bands together tell the floor more closely than one does.
+        found = float(noise_level(spectra).mean())
+        if (
+            level
+            and not (1 - _LEVEL_TOLERANCE) * level - _BRIGHT_SIGNAL < found < (1 + _LEVEL_TOLERANCE) * level
+        ):
+            raise InputError(
+                f"observation {index} has {_describe(found)}, not {_describe(level)}: "
+                "give its mean noise as noise=FILES, to a model with task.noise=ska"
+            )
 
 
 def _matches(found: float, level: float) -> bool:
     if level == 0:
         return found < NAMED_LEVELS["ska-1000h"] / 3
-    # Scatter moves the estimate by 6% of itself, and a bright signal lowers it by up to 0.02.
-    return 0.65 * level - 0.03 < found < 1.35 * level
+    # Scatter moves one band's estimate by 6% of itself.
+    return 0.65 * level - _BRIGHT_SIGNAL < found < 1.35 * level
 
 
 def _describe(level: float) -> str:

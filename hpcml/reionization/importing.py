@@ -66,16 +66,11 @@ class SpectraImporter(Importer):
                 [_neutral_fraction(table, name, options)], "", "Volume-averaged x_HI of each band", "float32"
             ),
         }
-        attributes = {
-            "bands_mhz": [list(edges) for edges in bands.EDGES_MHZ],
-            "redshifts": bands.redshift(bands.CENTRES_MHZ).round(3).tolist(),
-            "k_edges_h_mpc": bands.K_EDGES_H_MPC.tolist(),
-        }
         labels = {
             key: Array(select([table], key, Request(source=source)))
             for key, source in options.label_sources().items()
         }
-        return Dataset("reionization", arrays, options, attributes, labels)
+        return Dataset("reionization", arrays, options, bands.STORE_ATTRIBUTES, labels)
 
 
 def _triples(given: Sequence[Path], options: SpectraOptions, labels: Path) -> list[Sequence[Path]]:
@@ -137,13 +132,24 @@ def _position(table: Contents, column: str) -> int:
 
 
 def _power(triple: Sequence[Path], options: SpectraOptions) -> Field:
-    from hpcml.reionization.checks import MAX_MEDIAN_POWER  # Here, so that other formats need no torch.
+    from hpcml.reionization.checks import (
+        MAX_MEDIAN_POWER,
+        has_noise,
+    )  # Here, so that other formats need no torch.
 
     def read(_: int) -> Blocks:
         power = np.array([read_band(file) for file in triple]) * {"K2": 1, "mK2": 1e-6}[options.unit]
         for file, spectrum in zip(triple, power, strict=True):
             if (median := np.median(spectrum)) > MAX_MEDIAN_POWER:
                 raise InputError(f"{file}: a median power of {median:.3g} looks like mK²: give unit=mK2")
+            if (spectrum < 0).any():
+                raise InputError(
+                    f"{file}: has negative cells, as if noise were subtracted: give the signal alone"
+                )
+        if has_noise(power):
+            raise InputError(
+                f"{triple[0]}: holds a noise floor, and training adds its own: give the signal alone"
+            )
         yield (power.swapaxes(1, 2) if options.transposed else power)[None]
 
     return Field(triple[0], "", (1, *bands.SHAPE), np.dtype(float), read)

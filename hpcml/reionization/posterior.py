@@ -20,7 +20,13 @@ from hpcml.reionization.scaling import SpectrumScale
 from hpcml.reionization.simulator.sources import PRIOR_HIGH, PRIOR_LOW, Sources
 from hpcml.reionization.spectra import SpectraOptions, SpectraTask
 from hpcml.stores.schema import Schema
-from hpcml.tasks.posterior.base import MOST_DRAWS, PosteriorConditions, PosteriorOptions, PosteriorTask
+from hpcml.tasks.posterior.base import (
+    DRAWS_IN_A_BLOCK,
+    MOST_DRAWS,
+    PosteriorConditions,
+    PosteriorOptions,
+    PosteriorTask,
+)
 from hpcml.tasks.posterior.model import Bounds
 from hpcml.tasks.posterior.result import Posterior
 
@@ -53,6 +59,9 @@ class History(Posterior):
     def table(self) -> Table:
         columns = {"x_HI": self.mean, **self.widths()}
         return self.origin.table({name: values[:, : len(_NAMES)] for name, values in columns.items()})
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return super().arrays() | {"distance": self.origin.distance}
 
     def cube(self, observation: int = 0) -> np.ndarray:
         """The challenge's submission: the probability in each of 100³ cells, with 151 MHz on axis 0."""
@@ -120,6 +129,9 @@ class HistoryPosteriorTask(SpectraTask[HistoryOptions], PosteriorTask[HistoryOpt
 
     def figures(self, prediction: Tensor, batch: Batch) -> dict[str, "Figure"]:
         return self.science_figures(prediction, batch) | self.posterior_figures(prediction, batch)
+
+    def block_size(self, conditions: HistoryConditions) -> int:
+        return max(2, DRAWS_IN_A_BLOCK // (conditions.draws or PosteriorConditions().draws))
 
     def answer(self, committee: Committee, observed: Any, conditions: HistoryConditions) -> History:
         x, origin = self.prepare(committee, observed, conditions)

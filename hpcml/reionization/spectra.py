@@ -15,7 +15,7 @@ from hpcml.engine.prediction import Committee
 from hpcml.engine.task import Batch, Task
 from hpcml.errors import InputError
 from hpcml.options import Options
-from hpcml.reionization import bands, networks, noise
+from hpcml.reionization import bands, checks, networks, noise
 from hpcml.reionization.files import Spectra, read_spectra
 from hpcml.reionization.noise import Noise
 from hpcml.reionization.observations import Conditions, Origin, subtract_floor
@@ -138,7 +138,15 @@ class SpectraTask(Task[OptionsT]):
     # Users' own inputs
 
     def read(self, files: Sequence[Path], conditions: Any) -> Iterator[Spectra]:
-        yield read_spectra(files)
+        power, sources = read_spectra(files)
+        checks.check_values(power)  # Here, where a message can give the observation's number among all.
+        size = self.block_size(conditions)
+        blocks = 1 if sources is not None else max(1, len(power) // size)
+        yield from (Spectra(block, sources) for block in np.array_split(power, blocks))
+
+    def block_size(self, conditions: Any) -> int:
+        """How many observations of a large .npy to answer at once."""
+        return 4096
 
     def prepare(
         self, committee: Committee, observed: Any, conditions: Conditions

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
 from torch import Tensor, nn
 
 from hpcml.engine.prediction import Committee, Prediction, Table
@@ -34,6 +35,9 @@ class NeutralFractions(Prediction):
 
     def table(self) -> Table:
         return self.origin.table({"x_HI": self.mean, "spread": self.spread})
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return super().arrays() | {"distance": self.origin.distance}
 
 
 class Estimator(nn.Module):

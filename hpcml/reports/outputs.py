@@ -97,6 +97,8 @@ def _zarr(path: Path) -> Iterator[Add]:
 
 def _appender(group: Any, create: Callable[..., Any]) -> Add:
     def add(block: Prediction, before: int) -> None:
+        if not before:
+            group.attrs.update(block.labels())
         for name, values in numbered(block.arrays(), before).items():
             row = values.shape[1:]
             if name not in group:

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import os
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from hpcml.files import StrPath, check_format, read_json, write_atomic
 from hpcml.lease import Lease
 from hpcml.runs import yamlio
 from hpcml.runs.jobs import Jobs
+from hpcml.runs.provenance import provenance
 from hpcml.runs.recipe import Recipe
 from hpcml.runs.records import MemberRecord, RunRecord, State, Trial
 from hpcml.runs.standings import Standings
@@ -95,9 +97,7 @@ class Run:
         values = read_json(self.path / "run.json")
         check_format(self.path, values["format_version"], FORMAT_VERSION)
         self.record = RunRecord.model_validate(values)
-        # The runs of a reproduction share its jobs.
-        above = self.path.parent.parent
-        self.jobs = Jobs((above if (above / REPRODUCTION_FILE).exists() else self.path) / "jobs")
+        self.jobs = Jobs(self.path / "jobs")
         self.code = self.path / "code"
         self._standings: Standings | None = None
 
@@ -117,6 +117,23 @@ class Run:
 
     def save(self) -> None:
         self.record.write(self.path / "run.json")
+
+    def note_job(self, folder: Path) -> None:
+        """Record where a job that is about to start comes from. One that Slurm refused gives way to it."""
+        name = os.path.relpath(folder, self.path)
+        earlier = [job for job in self.record.jobs if job["folder"] != name]
+        self.record.jobs = [*earlier, {"folder": name, **provenance()}]
+        self.save()
+
+    def last_jobs(self) -> Jobs:
+        """Where its latest job is: among its own, or among those of the reproduction that it is part of."""
+        noted = self.record.jobs[-1]["folder"] if self.record.jobs else "jobs/001"
+        above = self.path.parent.parent
+        return (
+            Jobs(above / "jobs")
+            if noted.startswith("..") and (above / REPRODUCTION_FILE).exists()
+            else self.jobs
+        )
 
     def members(self, trial: Trial | None = None, seeds: int | None = None) -> list[MemberFolder]:
         """The run's own seeds, or those of one trial."""

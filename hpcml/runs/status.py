@@ -47,7 +47,7 @@ def progress(run: Run) -> float:
 
 
 def run_status(run: Run) -> RunStatus:
-    job = run.jobs.last()
+    job = run.last_jobs().last()
     state = job.state() if job else "interrupted"
     run = run.snapshot()
     live = state in LIVE
@@ -72,7 +72,7 @@ def run_status(run: Run) -> RunStatus:
         epochs=run.recipe.epochs,
         score_name=run.record.score_name,
         best_score=winner.score if winner else min((s for s in scores if s is not None), default=None),
-        restarts=sum(part.restarts() for job in run.jobs.all() for part in job.parts),
+        restarts=sum(part.restarts() for job in run.last_jobs().all() for part in job.parts),
         seconds_left=_seconds_left(members, fraction) if state == "running" else None,
         job_time_left=next((entry.time_left for entry in queue if entry.is_running), None),
         waiting_for=queue[0].reason if queue and state == "pending" else None,

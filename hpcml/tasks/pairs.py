@@ -18,6 +18,7 @@ from hpcml.tasks.scaling import Scale, Scaling
 
 FAR_OUT = 10.0
 """An observation whose standardised values have a larger root mean square gets a note."""
+_NAMED = ("columns of x, in order,", "columns of y, in order,", "classes", "units of x", "units of y")
 
 
 class PairOptions(Options):
@@ -42,16 +43,18 @@ class Pair:
         if options.x in classes:
             raise InputError(f"task.x={options.x} holds text labels, and a network takes numbers")
         self.x, self.y = schema.arrays[options.x], schema.arrays[options.y]
-        self._x_columns = columns.get(options.x)
+        self._x_columns, self._y_columns = columns.get(options.x), columns.get(options.y)
         self.y_classes: list[str] | None = classes.get(options.y)
         count = math.prod(self.y.shape)
         numbered = [options.y] if count == 1 else [f"{options.y}_{index}" for index in range(count)]
         self.y_names: list[str] = columns.get(options.y) or numbered
 
     def remember_names(self, model: nn.Module) -> None:
-        """So that its weights refuse a store whose columns or classes are in another order."""
-        names = [self._x_columns, self.y_classes]
-        model.register_buffer("names", torch.tensor(int(json_digest(names)[:15], 16) if any(names) else 0))
+        """So that its weights refuse a store with other units, or columns or classes in another order."""
+        names = [self._x_columns, self._y_columns, self.y_classes, self.x.unit, self.y.unit]
+        model.register_buffer(
+            "names", torch.tensor([int(json_digest(one)[:15], 16) if one else 0 for one in names])
+        )
         model.register_load_state_dict_pre_hook(_check_names)
 
     def observations(self, observed: Any) -> np.ndarray:
@@ -74,6 +77,8 @@ class Pair:
 
 
 def _check_names(model: nn.Module, weights: Mapping[str, Tensor], prefix: str, *_: Any) -> None:
-    ours, theirs = int(model.get_buffer("names")), int(weights.get(f"{prefix}names", 0))
-    if ours and theirs and ours != theirs:
-        raise InputError("this store's columns or classes are not those, in order, that the model learnt")
+    ours = model.get_buffer("names").tolist()
+    theirs = weights[f"{prefix}names"].tolist() if f"{prefix}names" in weights else ours
+    for what, one, other in zip(_NAMED, ours, theirs, strict=True):
+        if one and other and one != other:
+            raise InputError(f"this store's {what} are not those that the model learnt")

@@ -1,6 +1,5 @@
 """The two kinds of target of the `supervised` task: quantities and classes."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
@@ -34,6 +33,9 @@ MOST_COLUMNS = 16
 class QuantityPrediction(Prediction):
     names: Sequence[str] = ()
 
+    def labels(self) -> dict[str, list[str]]:
+        return {"targets": list(self.names)} if self.names else {}
+
     def table(self) -> Table:
         if not self.names:
             return super().table()
@@ -49,6 +51,9 @@ class ClassPrediction(Prediction):
     """`mean` holds the probability of each of `classes`, along the second axis."""
 
     classes: np.ndarray
+
+    def labels(self) -> dict[str, list[str]]:
+        return {"classes": list(map(str, self.classes))}
 
     @property
     def label(self) -> np.ndarray:
@@ -105,16 +110,13 @@ class Quantities:
 
     def metrics(self, prediction: Tensor, y: Tensor) -> dict[str, float]:
         metrics = regression_metrics(prediction, y)
-        if len(self.names) < 2:
-            return metrics
-        each = [
-            regression_metrics(*pair) for pair in zip(prediction.flatten(1).T, y.flatten(1).T, strict=True)
-        ]
+        estimate, truth = (values.reshape(len(y), -1).double() for values in (prediction, y))
+        mse = (estimate - truth).square().mean(0)
+        r2 = 1 - mse / truth.var(0, correction=0)
         # Pooled, the differences between the targets' means would count as explained variance.
-        varying = [one["r2"] for one in each if math.isfinite(one["r2"])]
-        metrics["r2"] = sum(varying) / len(varying) if varying else math.nan
-        for name, one in zip(self.names, each, strict=True):
-            metrics |= {f"{key}_{name}": one[key] for key in ("r2", "rmse")}
+        metrics["r2"] = float(r2[r2.isfinite()].mean())
+        for index, name in enumerate(self.names if len(self.names) > 1 else []):
+            metrics |= {f"r2_{name}": float(r2[index]), f"rmse_{name}": float(mse[index].sqrt())}
         return metrics
 
     def figures(self, prediction: Tensor, y: Tensor) -> dict[str, "Figure"]:

@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 import hpcml
-from hpcml.runs.folder import Run
 from hpcml.runs.reproduction import Reproduction
 from tests.support import cli, files, saved_steps, start_cli, wait_until
 
@@ -16,6 +15,8 @@ def test_a_paper_is_one_job_that_resumes_and_then_only_prints():
     process = start_cli("reproduce", *SMALL, "--cpus", 2)
     wait_until(lambda: saved_steps("paper/runs/mini-vit-32"))
     assert "running" in {run.state for run in hpcml.status("paper")}
+    with pytest.raises(hpcml.InputError, match="is reproducing"):
+        hpcml.resume("paper/runs/se-cnn-32")
     process.send_signal(signal.SIGKILL)
     process.communicate()
     assert not Reproduction(Path("paper")).is_finished()
@@ -38,7 +39,9 @@ def test_a_paper_is_one_job_that_resumes_and_then_only_prints():
     assert "skipped" in again
     assert "Table 2" in again
     assert files(Path("paper/runs")) == before
-    assert Run("paper/runs/glow-32").jobs.path == Path("paper/jobs").resolve()
+    assert "starting on" in cli("logs", "paper/runs/glow-32").stdout
+    with pytest.raises(hpcml.InputError, match="was made with epochs=2"):
+        hpcml.reproduce("reionization", "paper", {"samples": 32})
 
 
 def test_a_dry_run_lists_the_steps_and_makes_nothing():
@@ -49,7 +52,7 @@ def test_a_dry_run_lists_the_steps_and_makes_nothing():
 
 def test_a_folder_with_other_things_is_left_alone():
     Path("mine").mkdir()
-    Path("mine/thesis.tex").touch()
+    Path("mine/results").mkdir()
     with pytest.raises(hpcml.InputError, match="holds other things"):
         hpcml.reproduce("reionization", "mine")
-    assert [path.name for path in Path("mine").iterdir()] == ["thesis.tex"]
+    assert [path.name for path in Path("mine").iterdir()] == ["results"]

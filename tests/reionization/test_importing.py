@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import hpcml
+from hpcml.reionization.noise import FLOOR_100H
 from hpcml.reionization.simulator.simulation import ReionizationOptions, ReionizationSimulation
 from hpcml.stores.store import Store
 
@@ -71,3 +72,12 @@ def test_what_does_not_match_is_named():
     write()
     refused("pattern=")
     assert imported(pattern="Pk_*").schema.rows == 4
+
+
+@pytest.mark.parametrize(
+    ("added", "cause"), [(FLOOR_100H[:, None], "holds a noise floor"), (-1, "negative cells")]
+)
+def test_spectra_with_noise_in_them_are_refused(added, cause):
+    write(power=POWER + added)
+    with pytest.raises(hpcml.InputError, match=cause):
+        imported()

@@ -41,6 +41,7 @@ def test_every_observation_with_another_noise_floor_is_refused_with_the_right_se
         ("ska-1000h", lambda spectra: spectra.swapaxes(2, 3), "transposed"),
         ("ska-100h", lambda spectra: spectra[:, ::-1], "order of the bands"),
         ("ska-100h", lambda spectra: spectra - spectra.mean(axis=2, keepdims=True), "noise were subtracted"),
+        ("ska-100h", lambda spectra: spectra + 0.36 * floor("ska-100h"), "noise floor of about"),
         ("none", lambda spectra: spectra[0], r"shape \(3, 10, 10\)"),
         ("none", lambda spectra: spectra * np.nan, "NaN"),
         ("none", lambda spectra: spectra * 0, "every value is zero"),

@@ -64,8 +64,20 @@ def test_predict_writes_intervals_samples_and_a_corner_plot(run):
     printed = json.loads(cli("predict", run, "observed.npy", "draws=500", "--out", "out.h5", "--json").stdout)
     with h5py.File("out.h5") as file:
         assert file["samples"].shape == (3, 500, 2)
+        assert list(file.attrs["parameters"]) == ["y_0", "y_1"]
         np.testing.assert_allclose(file["low_95"][:].ravel(), printed["table"]["low_95"])
     assert Path("out.plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_weights_refuse_other_bounds_than_they_learnt(run, linear_gaussian):
+    keys = {
+        "data": linear_gaussian,
+        "task.estimator": "maf",
+        "task.bounds": [None, [-9, 9]],
+        "warm_start": run,
+    }
+    with pytest.raises(hpcml.InputError, match="bounds are not those"):
+        hpcml.train("posterior", keys, dry_run=True)
 
 
 def test_a_users_embedding_network_trains(linear_gaussian):

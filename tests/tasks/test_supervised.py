@@ -79,7 +79,7 @@ def test_a_table_is_classified_and_read_again_by_its_column_names():
     assert table["class"].tolist() == ["=both", "neither"] and table["p_neither"][1] > 0.9
     assert ",=both" not in Path("out.csv").read_text()
     swapped = hpcml.import_files("t.csv", {"x": "b,a", "y": "kind"}, out="swapped.zarr")
-    with pytest.raises(hpcml.InputError, match="columns or classes"):
+    with pytest.raises(hpcml.InputError, match="not those that the model learnt"):
         hpcml.evaluate(run, {"data": swapped})
 
 
@@ -160,3 +160,16 @@ def test_observations_stream_from_every_kind_of_file(store):
     for name, message in {"two.npz": "array=NAME", "turned.npy": r"\(4, 5000\)", "a.h5": "'cm'"}.items():
         with pytest.raises(hpcml.InputError, match=message):
             read(name)
+
+
+def test_guessing_each_targets_mean_explains_nothing_however_many_there_are():
+    y = np.random.default_rng(0).normal(size=(400, 17)) + 100 * np.arange(17)
+    run = trained(store_of(x=X, y=y), epochs=1)
+    assert abs(hpcml.evaluate(run).metrics["r2"]) < 0.1
+
+
+def test_weights_refuse_a_store_whose_targets_are_in_another_order():
+    np.savetxt("table.csv", np.c_[X, X**2], delimiter=",", header="a,b,m,r", comments="")
+    first, swapped = (hpcml.import_files("table.csv", {"x": "a,b", "y": y}, out=y) for y in ("m,r", "r,m"))
+    with pytest.raises(hpcml.InputError, match="columns of y"):
+        hpcml.evaluate(trained(first, epochs=1), {"data": swapped})

@@ -104,11 +104,7 @@ class ReionizationSimulation(Simulation[ReionizationOptions]):
 
     @property
     def attributes(self) -> Mapping[str, Any]:
-        return {
-            "bands_mhz": [list(edges) for edges in bands.EDGES_MHZ],
-            "redshifts": bands.redshift(bands.CENTRES_MHZ).round(3).tolist(),
-            "k_edges_h_mpc": bands.K_EDGES_H_MPC.tolist(),
-        }
+        return bands.STORE_ATTRIBUTES
 
     def splits(self) -> Mapping[str, np.ndarray]:
         shares = PAPER_SPLIT if self.options.split == "paper" else (0, 0, 1)

@@ -74,7 +74,7 @@ class Contents:
             return [whole]
         matches = [field.checked() for field in self.fields if field.name and fnmatchcase(field.name, source)]
         if matches:
-            return [side_by_side(matches)] if self.is_table else sorted(matches, key=lambda field: field.name)
+            return [side_by_side(matches)] if self.is_table else sorted(matches, key=Field.place_in_order)
         return self._join(source.split(",")) if "," in source or ":" in source else []
 
     def _named(self, name: str) -> Field | None:

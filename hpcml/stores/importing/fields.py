@@ -1,6 +1,7 @@
 """An array in a user's file, which is read a block at a time and knows where each value came from."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -61,6 +62,11 @@ class Field:
                 yield block
 
         return replace(self, read=read)
+
+    def place_in_order(self) -> list[int | str]:
+        """A key that sorts part_2 before part_10."""
+        pieces = re.split(r"(\d+)", f"{self.file}/{self.name}")
+        return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
 
     def checked(self) -> "Field":
         """Refuse all but text and finite real numbers."""

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -72,6 +73,9 @@ class Dataset:
                     f"{name} has {other.rows} rows in {len(other.parts)} part(s), such as {other.parts[0]}, "
                     f"but {first_name} has {first.rows} in {len(first.parts)}: does a file lack one of them?"
                 )
+            else:
+                _check_order(first.parts)
+                _check_order(other.parts)
 
     @property
     def parts(self) -> Sequence[Field]:
@@ -85,6 +89,17 @@ class Dataset:
     def shards(self, rows: int) -> Iterator[dict[str, Any]]:
         streams = [array.blocks(rows) for array in self.arrays.values()]
         return (dict(zip(self.arrays, blocks, strict=True)) for blocks in zip(*streams, strict=True))
+
+
+def _check_order(parts: Sequence[Field]) -> None:
+    """A shell puts x_10 before x_2, which would pair the rows of many files wrongly with those of one."""
+    names = [str(part.file) for part in parts]
+    for before, after in pairwise(parts if names == sorted(names) else []):
+        if before.file != after.file and before.place_in_order() > after.place_in_order():
+            raise InputError(
+                f"{before.file} comes before {after.file}, so their rows may pair up wrongly with the other "
+                "array's: give the files in order, as by x_{0..11}.npy, or pad their numbers with zeros"
+            )
 
 
 class Importer(ABC):

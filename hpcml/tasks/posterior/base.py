@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_DRAWS = 10**7
+DRAWS_IN_A_BLOCK = 2**21
 
 
 class PosteriorOptions(Options):

@@ -1,13 +1,14 @@
 """A posterior as a module: data to a summary, and a density over parameters that keeps within bounds."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from hpcml.engine.draws import Draws
+from hpcml.errors import InputError
 from hpcml.tasks.scaling import Scale
 
 Bounds = Sequence[tuple[float, float] | None]
@@ -37,6 +38,12 @@ class Support(nn.Module):
         self.register_buffer("low", low.clone())
         self.register_buffer("high", high.clone())
         self.scale = Scale((len(bounds),))
+        self.register_load_state_dict_pre_hook(Support._check_bounds)
+
+    def _check_bounds(self, weights: Mapping[str, Tensor], prefix: str, *_: Any) -> None:
+        for name, ours in self.named_buffers(recurse=False):
+            if weights.get(prefix + name, ours).tolist() != ours.tolist():
+                raise InputError("task.bounds are not those that the model was trained with")
 
     def _unit(self, values: Tensor) -> Tensor:
         return (values - self.low) / (self.high - self.low)

@@ -50,6 +50,9 @@ class Posterior(Prediction):
     def arrays(self) -> dict[str, np.ndarray]:
         return {"mean": self.mean, **self.widths(), "samples": self.samples}
 
+    def labels(self) -> dict[str, list[str]]:
+        return {"parameters": list(self.names)}
+
     def figure(self) -> "Figure":
         from hpcml.tasks.posterior.figures import corner
 

@@ -20,7 +20,7 @@ from hpcml.stores.schema import Schema
 from hpcml.tasks.adapter import network_facts
 from hpcml.tasks.networks import MLP
 from hpcml.tasks.pairs import Pair, PairOptions
-from hpcml.tasks.posterior.base import PosteriorConditions, PosteriorOptions, PosteriorTask
+from hpcml.tasks.posterior.base import DRAWS_IN_A_BLOCK, PosteriorConditions, PosteriorOptions, PosteriorTask
 from hpcml.tasks.posterior.model import Bounds
 from hpcml.tasks.posterior.result import Posterior
 from hpcml.tasks.scaling import Scale
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_PARAMETERS = 64
-_DRAWS_IN_A_BLOCK = 2**21
 
 
 class StorePosteriorOptions(PosteriorOptions, PairOptions):
@@ -101,7 +100,7 @@ class StorePosteriorTask(PosteriorTask[StorePosteriorOptions]):
 
     def read(self, files: Sequence[Path], conditions: StorePosteriorConditions) -> Iterator[np.ndarray]:
         blocks = read_observations(files, self.schema, self.options.x, conditions)
-        return regroup(blocks, max(1, _DRAWS_IN_A_BLOCK // conditions.draws))
+        return regroup(blocks, max(1, DRAWS_IN_A_BLOCK // conditions.draws))
 
     def answer(self, committee: Committee, observed: Any, conditions: StorePosteriorConditions) -> Posterior:
         x = self.pair.observations(observed)

@@ -198,3 +198,15 @@ def test_a_store_can_be_imported_with_its_splits(store):
     np.testing.assert_array_equal(copy.rows("test"), Store(store).rows("test"))
     assert copy.schema.arrays["a"].unit == "m"
     assert [field.name for field in Contents.of(copy.path).fields] == ["a", "split"]
+
+
+def test_numbered_parts_pair_up_with_one_array_of_labels_in_numerical_order():
+    np.savez("parts.npz", y=np.arange(24.0), **{f"part_{n}": np.arange(2.0) + 2 * n for n in range(12)})
+    store = Store(hpcml.import_files("parts.npz", {"x": "part_*", "y": "y"}, out="parts.zarr"))
+    np.testing.assert_array_equal(store.read("x", np.arange(24)), np.arange(24))
+
+    np.save("y.npy", np.arange(24.0))
+    for n in range(12):
+        np.save(f"x_{n}.npy", np.arange(2.0) + 2 * n)
+    with pytest.raises(hpcml.InputError, match=r"x_11\.npy comes before .*x_2\.npy"):
+        hpcml.import_files(sorted(Path().glob("*.npy")), {"x": "x_*", "y": "y"}, out="files.zarr")
