@@ -113,7 +113,7 @@ def test_a_row_has_the_built_in_rows_galaxies_and_leaves_no_file(tmp_path, monke
         for name in ("builtin", "21cmfast")
     )
     np.testing.assert_array_equal(ours["parameters"], theirs["parameters"])
-    # The density fields differ, and only 21cmFAST's cone is in redshift space.
+    # The density fields differ, and 21cmFAST's is the smoother.
     assert theirs["neutral_fraction"] == pytest.approx(ours["neutral_fraction"], abs=0.05)
     assert np.median(theirs["power"] / ours["power"]) == pytest.approx(1, abs=0.4)
     assert not list(tmp_path.iterdir())
