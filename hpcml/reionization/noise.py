@@ -43,6 +43,10 @@ FLOOR_UNCERTAINTY = 0.02
 _MIXING_ANGLE = math.asin(2 * ROW_CORRELATION) / 2
 
 
+def middle_level(noise: Noise) -> float:
+    return math.sqrt(math.prod(LEVELS[noise]))
+
+
 def draw_level(noise: Noise, draws: Draws) -> Tensor:
     """Shape (N, 1, 1, 1), uniform in the logarithm."""
     low, high = LEVELS[noise]

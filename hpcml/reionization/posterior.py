@@ -116,7 +116,7 @@ class HistoryPosteriorTask(SpectraTask[HistoryOptions], PosteriorTask[HistoryOpt
 
     def build_model(self, network: Callable[..., nn.Module]) -> nn.Module:
         summariser = network(maps=self.maps, outputs=self.options.summary)
-        return self.assemble(SpectrumScale(self.spectra), summariser, (self.maps, *bands.SHAPE[1:]))
+        return self.assemble(self.new_scale(), summariser, (self.maps, *bands.SHAPE[1:]))
 
     def calibrate(self, model: nn.Module, batch: Batch) -> None:
         super().calibrate(model, batch)

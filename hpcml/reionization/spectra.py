@@ -1,6 +1,5 @@
 """What the point estimators and the posteriors share: spectra in, neutral fractions out."""
 
-import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
@@ -26,6 +25,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _BANDS = len(bands.NAMES)
+_SOFTENING_SIGMAS = 3
+"""Noise passes through the scale's linear part, so that a network can average it away."""
 
 
 class SpectraOptions(Options):
@@ -99,13 +100,17 @@ class SpectraTask(Task[OptionsT]):
         if self.options.bands == "labelled":
             labels.append((band == torch.arange(_BANDS, device=band.device))[..., None, None])
         if self.options.noise == "ska" and level is not None:
-            labels.append(level.log() + math.log(10) / 2)
+            labels.append((level / noise.middle_level("ska")).log())
         maps = [label.expand(-1, -1, *signal.shape[2:]) for label in labels]
         return torch.cat([signal, *maps], dim=1) if maps else signal
 
+    def new_scale(self) -> SpectrumScale:
+        return SpectrumScale(self.spectra, levelled=self.options.noise == "ska")
+
     def fit_scale(self, scale: SpectrumScale, batch: Batch) -> None:
-        noise_std = noise.LEVELS[self.options.noise][0] * noise.FLOOR_100H * noise.FRACTIONAL_ERROR
-        scale.fit(batch["x"], batch["x"].new_tensor(noise_std.mean(axis=0)))
+        by_band = noise.middle_level(self.options.noise) * noise.FLOOR_100H * noise.FRACTIONAL_ERROR
+        noise_std = by_band[:, None] if self.spectra > 1 else by_band.mean(axis=0)
+        scale.fit(batch["x"], batch["x"].new_tensor(_SOFTENING_SIGMAS * noise_std))
 
     # Evaluation
 

@@ -56,7 +56,7 @@ class NeutralFractionTask(SpectraTask[NeutralFractionOptions]):
     score_name = "mse"
 
     def build_model(self, network: Callable[..., nn.Module]) -> nn.Module:
-        return Estimator(SpectrumScale(self.spectra), network(maps=self.maps, outputs=self.spectra))
+        return Estimator(self.new_scale(), network(maps=self.maps, outputs=self.spectra))
 
     def calibrate(self, model: nn.Module, batch: Batch) -> None:
         assert isinstance(model, Estimator)
