@@ -62,7 +62,7 @@ def examples(quantiles_k: Tensor, batch: Batch) -> Figure:
         below.plot(x, batch["y"][row, scored] / 1e3, color="black", label="True, smoothed")
         below.autoscale(axis="y")
         below.set_ylim(bottom=0)
-    axes[-1].set(xlabel=_LABELS["velocity_kms"], xlim=(0, pixels * grid.GRID_KMS))
+    axes[-1].set(xlabel=_LABELS["velocity_kms"])
     figure.legend(*axes[1].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
     return figure
 

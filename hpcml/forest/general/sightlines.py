@@ -14,8 +14,7 @@ from hpcml.forest.forward import optical_depth
 from hpcml.forest.general import gas, grid, heating, instrument
 from hpcml.forest.general.dice import Dice
 from hpcml.forest.general.regridding import Regridding
-from hpcml.forest.options import MAX_TEMPERATURE_K
-from hpcml.forest.task import SMOOTHING_MPC_H
+from hpcml.forest.options import MAX_TEMPERATURE_K, SMOOTHING_MPC_H
 
 CROP_PIXELS = 1920
 """Of the network's: about 180 Mpc/h."""
