@@ -47,9 +47,9 @@ def middle_level(noise: Noise) -> float:
     return math.sqrt(math.prod(LEVELS[noise]))
 
 
-def draw_level(noise: Noise, draws: Draws) -> Tensor:
+def draw_level(noise: Noise, hours: float | None, draws: Draws) -> Tensor:
     """Shape (N, 1, 1, 1), uniform in the logarithm."""
-    low, high = LEVELS[noise]
+    low, high = (100 / hours,) * 2 if hours else LEVELS[noise]
     return low * (high / low) ** draws.uniform("noise level", 1, 1, 1)
 
 

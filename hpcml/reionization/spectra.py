@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 import torch
+from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from hpcml.engine.draws import Draws
@@ -34,6 +35,14 @@ class SpectraOptions(Options):
     """What the network reads: one band, one band and maps that say which, or all three."""
     noise: Noise = "none"
     """Telescope noise, drawn afresh at each step: none, ska-100h, ska-1000h, or ska for all between."""
+    hours: float | None = Field(None, ge=100, le=1000)
+    """With noise=ska, this observing time alone. That is for `hpcml evaluate`."""
+
+    @model_validator(mode="after")
+    def _hours_need_a_range(self) -> Self:
+        if self.hours and self.noise != "ska":
+            raise ValueError(f"task.hours picks from task.noise=ska, and this has task.noise={self.noise}")
+        return self
 
 
 OptionsT = TypeVar("OptionsT", bound=SpectraOptions)
@@ -88,7 +97,7 @@ class SpectraTask(Task[OptionsT]):
     def batch(self, examples: Batch, draws: Draws) -> Batch:
         signal, level = examples["x"], None
         if self.options.noise != "none":
-            level = noise.draw_level(self.options.noise, draws)
+            level = noise.draw_level(self.options.noise, self.options.hours, draws)
             signal = signal + noise.scatter(
                 signal, level * examples["floor"], examples["fractional_error"], draws
             )

@@ -6,7 +6,7 @@ import torch
 from hpcml.errors import InputError
 from hpcml.reionization import networks
 from hpcml.reionization.networks.convolutional import SECNN, SqueezeExciteStage
-from tests.reionization.support import answer, batch_of, calibrated, observe
+from tests.reionization.support import answer, batch_of, calibrated, floor, observe
 
 
 @pytest.mark.parametrize("name", ["se-cnn", "dense"])
@@ -43,6 +43,15 @@ def test_a_saved_model_infers_from_users_spectra_what_it_predicted_in_training(m
     restored.load_state_dict(model.state_dict())
     inferred = torch.from_numpy(answer(task, restored, observe(task, rows)).mean)
     torch.testing.assert_close(inferred, task.predict(model, batch).reshape(-1, 3))
+
+
+@pytest.mark.parametrize(("hours", "noise"), [(100, "ska-100h"), (1000, "ska-1000h")])
+def test_a_model_for_all_depths_is_told_the_same_depth_in_training_and_in_use(make_task, rows, hours, noise):
+    task = make_task("ska", hours=hours, bands="all")
+    batch = batch_of(task, rows)
+    model = calibrated(task, batch)
+    inferred = answer(task, model, batch["x"][:, :3].numpy() + floor(noise), noise=noise).mean
+    torch.testing.assert_close(torch.from_numpy(inferred), task.predict(model, batch))
 
 
 def test_a_labelled_band_comes_with_one_hot_maps(make_task, rows):
