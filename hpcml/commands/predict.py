@@ -54,7 +54,8 @@ def predict(
         outputs.append(outputs[0].with_suffix(".plot.png"))
     check_outputs(outputs, paths, first.formats, force)
 
-    observations, tables, summaries, notes = 0, [], [], dict.fromkeys(ensemble.notes)
+    tables: list[Table] = []
+    observations, summaries, notes = 0, [], dict.fromkeys(ensemble.notes)
     with writing(outputs) as add:
         for block in chain([first], blocks):
             add(block, observations)

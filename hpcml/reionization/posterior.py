@@ -21,9 +21,9 @@ from hpcml.reionization.simulator.sources import PRIOR_HIGH, PRIOR_LOW, Sources
 from hpcml.reionization.spectra import SpectraOptions, SpectraTask
 from hpcml.stores.schema import Schema
 from hpcml.tasks.posterior.base import (
+    DEFAULT_DRAWS,
     DRAWS_IN_A_BLOCK,
     MOST_DRAWS,
-    PosteriorConditions,
     PosteriorOptions,
     PosteriorTask,
 )
@@ -131,11 +131,11 @@ class HistoryPosteriorTask(SpectraTask[HistoryOptions], PosteriorTask[HistoryOpt
         return self.science_figures(prediction, batch) | self.posterior_figures(prediction, batch)
 
     def block_size(self, conditions: HistoryConditions) -> int:
-        return max(2, DRAWS_IN_A_BLOCK // (conditions.draws or PosteriorConditions().draws))
+        return max(2, DRAWS_IN_A_BLOCK // (conditions.draws or DEFAULT_DRAWS))
 
     def answer(self, committee: Committee, observed: Any, conditions: HistoryConditions) -> History:
         x, origin = self.prepare(committee, observed, conditions)
-        default = _CUBE_DRAWS if len(origin.distance) == 1 else PosteriorConditions().draws
+        default = _CUBE_DRAWS if len(origin.distance) == 1 else DEFAULT_DRAWS
         draws = self.draw(committee, x, conditions.draws or default)
         names, notes = [*_NAMES, *self.names[self.spectra :]], origin.notes()
         if self.spectra == 1:

@@ -20,7 +20,7 @@ from hpcml.tasks.posterior.model import Bounds, PosteriorModel, Support
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_DRAWS = 10**7
+DEFAULT_DRAWS, MOST_DRAWS = 4_000, 10**7
 DRAWS_IN_A_BLOCK = 2**21
 
 
@@ -38,7 +38,7 @@ class PosteriorOptions(Options):
 
 
 class PosteriorConditions(Options):
-    draws: int = Field(4_000, ge=100, le=MOST_DRAWS)
+    draws: int = Field(DEFAULT_DRAWS, ge=100, le=MOST_DRAWS)
     """From the posterior of each observation."""
 
 
