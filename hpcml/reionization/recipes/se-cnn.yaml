@@ -1,9 +1,9 @@
-# The neutral fraction of a band from its 21-cm power spectrum, by a squeeze-and-excitation CNN.
+# One band's neutral fraction, by the paper's squeeze-and-excitation CNN.
 data: reionization.zarr
-epochs: 40
+epochs: 18
 batch_size: 128
-lr: 2e-3
-weight_decay: 1e-2
+lr: 4.4e-3
+weight_decay: 3.8e-2
 dropout: 0.1
 model: {class: se-cnn}
 task: {class: reionization}
