@@ -16,7 +16,6 @@ from hpcml.forest import measures, spectra, variation
 from hpcml.forest.forward import optical_depth
 from hpcml.forest.model import Thermometer
 from hpcml.forest.options import MAX_TEMPERATURE_K, TemperatureOptions
-from hpcml.forest.options import SMOOTHING_MPC_H as SMOOTHING_MPC_H
 from hpcml.forest.paper_network import PaperNetwork
 from hpcml.forest.patches import Patches
 from hpcml.forest.resnet import ResNet

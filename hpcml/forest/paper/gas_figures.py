@@ -36,8 +36,8 @@ def heated_sightline(gas: HeldOutGas) -> Figure:
     # The earlier of the two patches never runs over the end.
     start = position[hot["starts"].min()] + (cell.width_mpc_h - _ZOOM_MPC_H) / 2
 
-    figure = Figure(figsize=(9, 7), layout="constrained")
-    temperature, flux, *zooms = figure.subplots(4)
+    figure = Figure(figsize=(9, 7.5), layout="constrained")
+    temperature, flux, *zooms = figure.subplots(4, height_ratios=[1.4, 1, 1, 1])
     for batch, zoom, colour, name in zip(
         (cool, hot),
         zooms,

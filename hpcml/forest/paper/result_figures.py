@@ -76,9 +76,9 @@ def _energy_panel(axes: Axes, line: Mapping[float, Cell], found: Mapping[Cell, S
     missing = sum(cell._replace(snr=snr) not in found for cell in line.values() for snr in SNRS)
     if missing:
         note = f"{missing} of {len(line) * len(SNRS)} cells {NOT_RUN}"
-        axes.text(0.97, 0.95, note, transform=axes.transAxes, ha="right", va="top", color="0.4", size="small")
+        axes.text(0.97, 0.05, note, transform=axes.transAxes, ha="right", color="0.4", size="small")
     axes.axhline(0, color="0.8", linewidth=0.8, zorder=0)
-    axes.set_xticks(places)
+    axes.set(xticks=places, ylim=(-1.25, 0.85))
     axes.set_title(title, fontsize="medium")
 
 

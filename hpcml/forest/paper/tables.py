@@ -27,10 +27,10 @@ def errors(scores: Scores) -> Columns:
     scored = [_any(scores, cell) for cell in GRID]
     columns = _cell_columns(GRID) | {
         "sightlines": [score.sightlines if score else 0 for score in scored],
-        "a constant, K": [_value(score, "constant_mae", 0) for score in scored],
+        "a constant, K": [_value(score, "constant_mae") for score in scored],
     }
     for network, found in scores.items():
-        columns[f"{network}, K"] = [_value(found.get(cell), "mae", 0) for cell in GRID]
+        columns[f"{network}, K"] = [_value(found.get(cell), "mae") for cell in GRID]
     return columns
 
 
@@ -54,8 +54,8 @@ def random_relation(score: Score | None) -> Columns:
     return {
         "published": [_with_scatter(*published.RANDOM_RELATION)],
         "forest/paper": [_mean(score, "fractional_rms")],
-        "its error, K": [_value(score, "mae", 0)],
-        "a constant's, K": [_value(score, "constant_mae", 0)],
+        "its error, K": [_value(score, "mae")],
+        "a constant's, K": [_value(score, "constant_mae")],
     }
 
 
@@ -73,7 +73,7 @@ def _any(scores: Scores, cell: Cell) -> Score | None:
     return next((found[cell] for found in scores.values() if cell in found), None)
 
 
-def _value(score: Score | None, measure: str, digits: int) -> float | str:
+def _value(score: Score | None, measure: str, digits: int | None = None) -> float | str:
     return round(score.measures[measure], digits) if score else NOT_RUN
 
 
