@@ -17,14 +17,13 @@ def test_the_fused_stage_matches_the_plain_definition(examples, channels, rows, 
     plain = copy.deepcopy(fused)
     maps = (torch.randn(examples, channels, rows, columns) + 0.5).bfloat16()
     d_pooled = torch.randn(examples, channels, rows // 2, columns // 2).bfloat16()
-    d_squeezed = torch.randn(examples, channels)
 
     def results(stage, dtype):
         inputs = maps.to(dtype, copy=True).requires_grad_()
-        pooled, squeezed = stage.norm_and_pool(inputs.clone())
-        torch.autograd.backward([pooled, squeezed], [d_pooled.to(dtype), d_squeezed])
-        rounded = pooled.float(), inputs.grad.float()
-        return rounded, (squeezed, stage.norm.weight.grad, stage.norm.bias.grad, *stage.norm.buffers())
+        pooled = stage.excite(inputs.clone())
+        pooled.backward(d_pooled.to(dtype))
+        gradients = [parameter.grad for part in (stage.norm, stage.gate) for parameter in part.parameters()]
+        return (pooled.float(), inputs.grad.float()), (*gradients, *stage.norm.buffers())
 
     ours, theirs = results(fused, torch.bfloat16), results(plain, torch.float32)
     torch.testing.assert_close(ours[0], theirs[0], rtol=2**-8, atol=1e-3)
@@ -34,5 +33,5 @@ def test_the_fused_stage_matches_the_plain_definition(examples, channels, rows, 
 def test_nan_is_not_swallowed():
     maps = torch.ones(2, 3, 4, 4).bfloat16()
     maps[0, 0, 1, 1] = torch.nan
-    pooled, _ = SqueezeExciteStage(1, 3, 8).norm_and_pool(maps)
-    assert pooled[:, 0].isnan().all() and not pooled[:, 1:].isnan().any()
+    pooled = SqueezeExciteStage(1, 3, 8).excite(maps)
+    assert pooled[:, 0].isnan().all()

@@ -26,19 +26,18 @@ class SqueezeExciteStage(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        pooled, squeezed = self.norm_and_pool(self.convolution(x))
-        # A positive gate commutes with max pooling, and after it has a quarter as many values to scale.
-        return pooled * self.gate(squeezed)[..., None, None]
+        return self.excite(self.convolution(x))
 
-    def norm_and_pool(self, maps: Tensor) -> tuple[Tensor, Tensor]:
+    def excite(self, maps: Tensor) -> Tensor:
         if self.training and maps.is_cpu and maps.dtype == torch.bfloat16:
             from hpcml.reionization.networks import kernel  # Numba is slow to import.
 
-            return kernel.norm_and_pool(maps, self.norm)
+            return kernel.excite(maps, self.norm, self.gate)
         maps = self.norm(maps.relu_())
         # This is maps.mean((2, 3)), but its gradient stays channels-last.
         squeezed = maps.permute(0, 2, 3, 1).sum((1, 2)) / (maps.shape[2] * maps.shape[3])
-        return nn.functional.max_pool2d(maps, 2), squeezed
+        # A positive gate commutes with max pooling, and after it has a quarter as many values to scale.
+        return nn.functional.max_pool2d(maps, 2) * self.gate(squeezed)[..., None, None]
 
 
 class SECNN(nn.Sequential):

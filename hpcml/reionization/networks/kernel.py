@@ -1,7 +1,8 @@
-"""ReLU, batch norm, 2×2 max pooling and the mean over the map, fused for bfloat16 training on a CPU.
+"""All that follows the convolution in a squeeze-and-excitation stage, fused for bfloat16 training on a CPU.
 
-Stock torch makes a dozen passes over a stage's full-size maps, which is a third of a training step.
-This makes three, and never stores the normalised map. `SqueezeExciteStage` has the plain definition.
+Stock torch makes a dozen passes over a stage's full-size maps, and the gate's tiny layers cost far more to
+launch than to compute: together that is half of a training step. This makes three passes, and never stores
+the normalised map. `SqueezeExciteStage` has the plain definition.
 
 Maps are (examples, rows, columns, channels); the innermost loops run over channels, and so vectorise.
 NumPy has no bfloat16, so maps hold its bits as uint16.
@@ -18,52 +19,67 @@ _compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
 _ZERO = np.float32(0)
 
 
-def norm_and_pool(maps: Tensor, norm: nn.BatchNorm2d) -> tuple[Tensor, Tensor]:
-    """The max pooling and the mean over the map of `norm(relu(maps))` in training, for (N, C, H, W) maps."""
-    pooled, squeezed = _NormAndPool.apply(maps.permute(0, 2, 3, 1), norm.weight, norm.bias, norm)
-    return pooled.permute(0, 3, 1, 2), squeezed
+def excite(maps: Tensor, norm: nn.BatchNorm2d, gate: nn.Sequential) -> Tensor:
+    """For (N, C, H, W) maps, in training."""
+    narrow, _, widen, _ = gate
+    parameters = norm.weight, norm.bias, narrow.weight, narrow.bias, widen.weight, widen.bias
+    return _Excite.apply(maps, norm, *parameters)
 
 
-def _bits(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().contiguous().view(torch.uint16).numpy()
+def _bits(maps: Tensor) -> np.ndarray:
+    return np.ascontiguousarray(maps.detach().view(torch.uint16).numpy().transpose(0, 2, 3, 1))
 
 
 def _tensor(bits: np.ndarray) -> Tensor:
-    return torch.from_numpy(bits).view(torch.bfloat16)
+    return torch.from_numpy(bits.transpose(0, 3, 1, 2)).view(torch.bfloat16)
 
 
-class _NormAndPool(torch.autograd.Function):
+class _Excite(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, maps: Tensor, weight: Tensor, bias: Tensor, norm: Any) -> tuple[Tensor, Tensor]:
+    @np.errstate(all="ignore")  # As in torch, a member that diverges shows it in its loss.
+    def forward(ctx: Any, maps: Tensor, norm: Any, *parameters: Tensor) -> Tensor:
+        weight, bias, narrow, narrow_bias, widen, widen_bias = (one.detach().numpy() for one in parameters)
         bits, count = _bits(maps), maps.numel() // len(weight)
-        means, squares = _moments(bits)
-        mean = means.mean(axis=0, dtype=np.float64)
-        variance = np.maximum(squares.mean(axis=0, dtype=np.float64) - mean**2, 0)
-        norm.running_mean.lerp_(torch.from_numpy(mean).float(), norm.momentum)
-        norm.running_var.lerp_(torch.from_numpy(variance * count / (count - 1)).float(), norm.momentum)
-        norm.num_batches_tracked += 1
+        means, mean, variance = _moments(bits)
+        unbiased = variance * (count / (count - 1))
+        for running, new in (norm.running_mean.numpy(), mean), (norm.running_var.numpy(), unbiased):
+            running += norm.momentum * (new - running)
+        norm.num_batches_tracked.numpy()[...] += 1
 
         inverse_std = 1 / np.sqrt(variance + norm.eps)
-        scale = (weight.detach().numpy() * inverse_std).astype(np.float32)
-        shift = (bias.detach().numpy() - mean * scale).astype(np.float32)
-        pooled, winners, corners = _pool(bits, scale, shift)
-        ctx.kept = bits, means, mean, inverse_std, scale, winners, corners
-        return _tensor(pooled), torch.from_numpy(means * scale + shift)
+        scale = weight * inverse_std
+        shift = bias - mean * scale
+        squeezed = means * scale + shift
+        hidden = np.maximum(squeezed @ narrow.T + narrow_bias, 0)
+        gate = 1 / (1 + np.exp(-widen_bias - hidden @ widen.T))
+        pooled, winners, corners = _pool(bits, scale * gate, shift * gate)
+        ctx.maps = bits, winners, corners
+        ctx.norm = means, mean, inverse_std, scale, shift
+        ctx.gate = squeezed, narrow, hidden, widen, gate
+        return _tensor(pooled)
 
     @staticmethod
+    @np.errstate(all="ignore")
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        bits, means, mean, inverse_std, scale, winners, corners = ctx.kept
-        d_pooled, d_squeezed = _bits(gradients[0]), gradients[1].numpy()
-        d_bias, d_scale = d_squeezed.sum(axis=0), (d_squeezed * means).sum(axis=0)
-        _add_pooled_sums(d_pooled, winners, d_bias, d_scale)
-        d_weight = ((d_scale - mean * d_bias) * inverse_std).astype(np.float32)
+        bits, winners, corners = ctx.maps
+        means, mean, inverse_std, scale, shift = ctx.norm
+        squeezed, narrow, hidden, widen, gate = ctx.gate
+        d_pooled = _bits(gradients[0])
+        sums, weighted_sums = _pooled_sums(d_pooled, winners)
+
+        d_logit = (scale * weighted_sums + shift * sums) * gate * (1 - gate)
+        d_hidden = d_logit @ widen * (hidden > 0)
+        d_squeezed = d_hidden @ narrow
+        d_bias = (d_squeezed + gate * sums).sum(0)
+        d_weight = ((d_squeezed * means + gate * weighted_sums).sum(0) - mean * d_bias) * inverse_std
 
         # Batch norm's gradient at an active cell is linear in its value, plus what pooling routes there.
         examples, rows, columns, _ = bits.shape
         slope = -scale * inverse_std * d_weight / (examples * rows * columns)
-        offsets = scale * (d_squeezed - d_bias / examples) / (rows * columns) - slope * mean
-        d_maps = _spread(bits, d_pooled, corners, scale, slope.astype(np.float32), offsets.astype(np.float32))
-        return _tensor(d_maps), torch.from_numpy(d_weight), torch.from_numpy(d_bias), None
+        offsets = (d_squeezed - d_bias / examples) * (scale / (rows * columns)) - slope * mean
+        d_maps = _spread(bits, d_pooled, corners, scale * gate, slope, offsets)
+        d_gate = d_hidden.T @ squeezed, d_hidden.sum(0), d_logit.T @ hidden, d_logit.sum(0)
+        return _tensor(d_maps), None, *map(torch.from_numpy, (d_weight, d_bias, *d_gate))
 
 
 @numba.njit(inline="always")
@@ -89,52 +105,67 @@ def _higher(best: Any, corner: Any, other: Any, other_corner: int, scale: Any) -
 
 
 @_compiled
-def _moments(maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and the mean square of each map, after ReLU."""
+def _moments(maps: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """After ReLU: the mean of each map, and each channel's mean and variance."""
     examples, rows, columns, channels = maps.shape
-    sums, squares = np.zeros((examples, channels), np.float32), np.zeros((examples, channels), np.float32)
+    means, squares = np.zeros((examples, channels), np.float32), np.zeros((examples, channels), np.float32)
     for n, i, j in np.ndindex(examples, rows, columns):
-        cell, total, square = maps[n, i, j], sums[n], squares[n]
         for c in range(channels):
-            active = _relu(cell[c])
-            total[c] += active
-            square[c] += active * active
-    return sums / np.float32(rows * columns), squares / np.float32(rows * columns)
+            active = _relu(maps[n, i, j, c])
+            means[n, c] += active
+            squares[n, c] += active * active
+    mean, square = np.zeros(channels), np.zeros(channels)
+    for n in range(examples):
+        for c in range(channels):
+            means[n, c] /= np.float32(rows * columns)
+            mean[c] += means[n, c]
+            square[c] += squares[n, c]
+    mean /= examples
+    variance = np.maximum(square / (examples * rows * columns) - mean**2, 0)
+    return means, mean.astype(np.float32), variance.astype(np.float32)
 
 
 @_compiled
 def _pool(
-    maps: np.ndarray, scale: np.ndarray, shift: np.ndarray
+    maps: np.ndarray, scales: np.ndarray, shifts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Also gives each winner's value before normalisation, and its corner of the window."""
+    """Also gives each winner's value before it is scaled, and its corner of the window."""
     examples, rows, columns, channels = maps.shape
     shape = examples, rows // 2, columns // 2, channels
     pooled, winners, corners = (
         np.empty(shape, np.uint16),
-        np.empty(shape, np.float32),
-        np.empty(shape, np.int32),
+        np.empty(shape, np.uint16),
+        np.empty(shape, np.uint16),
     )
     for n, i, j in np.ndindex(shape[:3]):
         top_left, top_right = maps[n, 2 * i, 2 * j], maps[n, 2 * i, 2 * j + 1]
         low_left, low_right = maps[n, 2 * i + 1, 2 * j], maps[n, 2 * i + 1, 2 * j + 1]
-        out, winner, corner = pooled[n, i, j], winners[n, i, j], corners[n, i, j]
+        out, winner, corner, scale, shift = (
+            pooled[n, i, j],
+            winners[n, i, j],
+            corners[n, i, j],
+            scales[n],
+            shifts[n],
+        )
         for c in range(channels):
             best, where = _higher(_relu(top_left[c]), np.int32(0), _relu(top_right[c]), 1, scale[c])
             best, where = _higher(best, where, _relu(low_left[c]), 2, scale[c])
             best, where = _higher(best, where, _relu(low_right[c]), 3, scale[c])
-            out[c], winner[c], corner[c] = _narrow(scale[c] * best + shift[c]), best, where
+            out[c], winner[c], corner[c] = _narrow(scale[c] * best + shift[c]), _narrow(best), where
     return pooled, winners, corners
 
 
 @_compiled
-def _add_pooled_sums(
-    d_pooled: np.ndarray, winners: np.ndarray, d_bias: np.ndarray, d_scale: np.ndarray
-) -> None:
+def _pooled_sums(d_pooled: np.ndarray, winners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Over each map: of the gradient, and of the gradient times the winner."""
+    shape = winners.shape[0], winners.shape[3]
+    sums, weighted_sums = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
     for n, i, j in np.ndindex(winners.shape[:3]):
-        gradient, winner = d_pooled[n, i, j], winners[n, i, j]
-        for c in range(len(winner)):
-            d_bias[c] += _widen(gradient[c])
-            d_scale[c] += _widen(gradient[c]) * winner[c]
+        for c in range(shape[1]):
+            gradient = _widen(d_pooled[n, i, j, c])
+            sums[n, c] += gradient
+            weighted_sums[n, c] += gradient * _widen(winners[n, i, j, c])
+    return sums, weighted_sums
 
 
 @_compiled
@@ -142,13 +173,13 @@ def _spread(
     maps: np.ndarray,
     d_pooled: np.ndarray,
     corners: np.ndarray,
-    scale: np.ndarray,
+    scales: np.ndarray,
     slope: np.ndarray,
     offsets: np.ndarray,
 ) -> np.ndarray:
     d_maps = np.empty_like(maps)
     for n, i in np.ndindex(maps.shape[:2]):
-        row, offset = min(i // 2, corners.shape[1] - 1), offsets[n]
+        row, scale, offset = min(i // 2, corners.shape[1] - 1), scales[n], offsets[n]
         for j in range(maps.shape[2]):
             column = min(j // 2, corners.shape[2] - 1)
             # An odd last row or column is in no window.
