@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from hpcml.engine.draws import Draws
+from hpcml.forest.general import grid
 
 MOST_THROWS = 32
 
@@ -33,4 +34,4 @@ class Dice:
 def slow_wave(draws: Draws, name: str, length: int, modes: int) -> Tensor:
     """A periodic Gaussian field of unit variance, from its `modes` longest waves: (examples, length)."""
     amplitudes = torch.view_as_complex(draws.normal(name, modes + 1, 2))
-    return torch.fft.irfft(amplitudes / math.sqrt(4 * modes + 1), length, norm="forward")
+    return grid.real_field(amplitudes / math.sqrt(4 * modes + 1), length, norm="forward")

@@ -67,6 +67,15 @@ def frequencies(length: int, device: torch.device) -> Tensor:
     return math.tau * torch.fft.rfftfreq(length, device=device)
 
 
+def real_field(transform: Tensor, length: int, norm: str = "backward") -> Tensor:
+    """`irfft` of any amplitudes. The constant and Nyquist modes are made real, in place.
+
+    A CPU ignores their imaginary parts, but cuFFT's result is undefined unless they are zero.
+    """
+    transform.imag[..., :: length if length % 2 else length // 2].zero_()
+    return torch.fft.irfft(transform, length, norm=norm)
+
+
 def cutoff_s_km(pixel_kms: Tensor) -> Tensor:
     """The wavenumber up to which a spectrum with such pixels is kept."""
     return (0.8 * math.pi / pixel_kms).clamp(max=PASSBAND_S_KM)

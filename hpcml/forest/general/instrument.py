@@ -71,7 +71,7 @@ def filtered_noise(draws: Draws, pixels: int, cutoff: Tensor) -> Tensor:
     """Noise of unit variance in each of the network's pixels, after the passband."""
     k = grid.frequencies(pixels, cutoff.device) / grid.GRID_KMS
     waves = torch.view_as_complex(draws.normal("noise", len(k), 2).contiguous())
-    return torch.fft.irfft(waves * grid.passband(k, cutoff).mul_(math.sqrt(0.5)), pixels, norm="ortho")
+    return grid.real_field(waves * grid.passband(k, cutoff).mul_(math.sqrt(0.5)), pixels, norm="ortho")
 
 
 def _metals(draws: Draws, contaminated: Tensor, pixels: int) -> Tensor:

@@ -45,3 +45,11 @@ def test_noise_arrives_as_training_makes_it_and_never_below_the_floor(pixel_kms,
     assert float(batch["noise"].mean()) == pytest.approx(stated, rel=0.01)
     trained = stated * filtered_noise(draws, 3000, batch["cutoff_s_km"])
     assert float(batch["flux"].diff().std()) == pytest.approx(float(trained.diff().std()), rel=0.06)
+
+
+@pytest.mark.parametrize("length", [16, 17, 64])
+def test_a_real_field_is_made_from_a_transform_that_a_gpu_can_invert(length):
+    transform = torch.randn(2, 9, dtype=torch.complex64, generator=torch.Generator().manual_seed(0))
+    expected = torch.fft.irfft(transform, length)
+    assert torch.equal(grid.real_field(transform, length), expected)
+    torch.testing.assert_close(torch.fft.rfft(expected)[:, :9], transform)
