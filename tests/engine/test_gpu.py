@@ -65,14 +65,17 @@ def test_two_workers_over_nccl_match_one(recipe):
     assert curve(two) == pytest.approx(curve(one), rel=1e-3)
 
 
-@pytest.mark.parametrize(("name", "array"), [("reionization/se-cnn", "power"), ("forest/paper", "density")])
+@pytest.mark.parametrize(("name", "array"), [("reionization/se-cnn", "power"), ("forest/paper", "tau_real")])
 def test_each_simulator_on_a_gpu_is_like_itself_on_the_cpu(tmp_path, name, array):
     stores = [Store(small_store(name, tmp_path / str(on.gpus_per_node), on)["data"]) for on in (ONE_GPU, CPU)]
-    gpu, cpu = (store.read(array, np.arange(32)).mean() for store in stores)
-    assert gpu == pytest.approx(cpu, rel=0.05)
+    gpu, cpu = (store.read(array, np.arange(32)) for store in stores)
+    assert np.isfinite(gpu).all()
+    assert np.mean(np.isclose(gpu, cpu, rtol=0.05, atol=0)) > 0.9  # Rounding moves a few fronts and walls.
 
 
 @pytest.mark.parametrize("name", hpcml.recipes())
 def test_each_recipe_trains_on_a_gpu(tmp_path, name):
     keys = small_store(name, tmp_path, ONE_GPU) | {"epochs": 2, "batch_size": 16}
-    assert np.isfinite(hpcml.evaluate(hpcml.train(name, keys, seeds=2, on=ONE_GPU)).metrics["r2"])
+    run = hpcml.train(name, keys, seeds=2, on=ONE_GPU)
+    assert np.isfinite(hpcml.evaluate(run).metrics["r2"])
+    assert "cuda_graph" in shortcuts(run) or Run(run).recipe.task.get("estimator") == "mdn"
