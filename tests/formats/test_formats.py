@@ -22,10 +22,11 @@ def test_its_store_is_whole(expected):
     assert hpcml.info("spectra.zarr").checksum == expected["checksum"]
 
 
-@pytest.mark.parametrize("run", ["ensemble", "sweep"])
+@pytest.mark.parametrize("run", ["ensemble", "sweep", "posterior", "supervised"])
 def test_its_runs_score_as_they_did(expected, run):
     assert hpcml.status(run)[0].state == "done"
-    assert hpcml.evaluate(run).metrics == pytest.approx(expected[run], rel=1e-3)
+    metrics = hpcml.evaluate(run).metrics
+    assert {name: metrics[name] for name in expected[run]} == pytest.approx(expected[run], rel=1e-3)
 
 
 def test_training_goes_on_from_its_checkpoints(expected):

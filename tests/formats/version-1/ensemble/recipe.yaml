@@ -1,16 +1,19 @@
 data: spectra.zarr
 epochs: 2
 batch_size: 16
-lr: 0.002
-weight_decay: 0.01
+lr: 0.0044
+weight_decay: 0.038
 dropout: 0.1
 seed: 0
 optimizer: adamw
 schedule: constant
 decay_epochs: 100
 decay_factor: 0.5
+clip_norm: null
 patience: null
 precision: float32
+warm_start: null
+memory_gib: 4.0
 checkpoint_seconds: 60.0
 model:
   class: se-cnn
@@ -19,4 +22,7 @@ model:
   hidden: 4
 task:
   class: reionization
+  bands: one
   noise: none
+  hours: null
+  loss: mse

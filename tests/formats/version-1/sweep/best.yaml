@@ -1,16 +1,19 @@
 data: spectra.zarr
 epochs: 3
-batch_size: 64
-lr: 0.0020554062603827007
-weight_decay: 0.0038333321561566623
-dropout: 0.1270964398016714
+batch_size: 128
+lr: 0.004406899617725393
+weight_decay: 0.03811542171376733
+dropout: 0.1
 seed: 0
 optimizer: adamw
 schedule: cosine
 decay_epochs: 100
 decay_factor: 0.5
+clip_norm: null
 patience: null
 precision: float32
+warm_start: null
+memory_gib: 4.0
 checkpoint_seconds: 60.0
 model:
   class: se-cnn
@@ -19,4 +22,7 @@ model:
   hidden: 4
 task:
   class: reionization
+  bands: one
   noise: none
+  hours: null
+  loss: mse

@@ -1,0 +1,32 @@
+data: spectra.zarr
+epochs: 2
+batch_size: 8
+lr: 0.002
+weight_decay: 0.01
+dropout: 0.0
+seed: 0
+optimizer: adamw
+schedule: cosine
+decay_epochs: 100
+decay_factor: 0.5
+clip_norm: 5.0
+patience: null
+precision: float32
+warm_start: null
+memory_gib: 4.0
+checkpoint_seconds: 60.0
+model:
+  class: mlp
+  width: 2
+  depth: 1
+task:
+  class: posterior
+  x: neutral_fraction
+  y: parameters
+  x_scaling: auto
+  estimator: maf
+  layers: 1
+  hidden: 4
+  summary: 2
+  test_draws: 400
+  bounds: null

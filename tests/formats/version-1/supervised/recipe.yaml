@@ -1,0 +1,29 @@
+data: spectra.zarr
+epochs: 2
+batch_size: 8
+lr: 0.003
+weight_decay: 0.01
+dropout: 0.0
+seed: 0
+optimizer: adamw
+schedule: cosine
+decay_epochs: 100
+decay_factor: 0.5
+clip_norm: null
+patience: null
+precision: float32
+warm_start: null
+memory_gib: 4.0
+checkpoint_seconds: 60.0
+model:
+  class: mlp
+  width: 2
+  depth: 1
+task:
+  class: supervised
+  x: neutral_fraction
+  y: parameters
+  x_scaling: auto
+  classes: null
+  loss: mse
+  y_scaling: auto
