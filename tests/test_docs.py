@@ -22,7 +22,8 @@ def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / (path or page.name)
         assert target.exists(), path
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower(), anchor
+        headings = target.read_text().lower().replace("`", "")
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in headings, anchor
 
 
 @pytest.mark.parametrize(("keys", "page"), [(Recipe, "training.md"), (hpcml.Profile, "clusters.md")])

@@ -139,7 +139,7 @@ def _details(run: RunStatus) -> None:
 def store(info: StoreInfo) -> None:
     schema = info.schema
     print(
-        f"{_short(info.path)}: {schema.rows} rows of {schema.kind}, {info.bytes / 2**20:.1f} MiB, all intact"
+        f"{_short(info.path)}: {schema.rows} rows ({schema.kind}), {info.bytes / 2**20:.1f} MiB, all intact"
     )
     for title, values in (("splits", info.splits), ("parameters", schema.parameters)):
         print(f"{title}: {' '.join(f'{key}={value}' for key, value in values.items())}")

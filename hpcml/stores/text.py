@@ -71,7 +71,10 @@ class Table:
         """A comma inside a cell is the decimal mark, unless there are points too or it may mark thousands."""
         cells = self.columns[column]
         rows = [row for row, cell in enumerate(cells) if "," in cell]
-        grouped = all(_GROUPED_THOUSANDS.fullmatch(cells[row]) for row in rows)
+        in_any_column = (
+            cell for one in self.columns for cell in one if "," in cell and NUMBER.fullmatch(cell)
+        )
+        grouped = all(map(_GROUPED_THOUSANDS.fullmatch, in_any_column))
         if rows and (grouped or any("." in cell for cell in cells)):
             raise InputError(
                 f"{self.path}, line {self.line_numbers[rows[0]]}: the comma in {cells[rows[0]]!r:.40} is "

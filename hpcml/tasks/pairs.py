@@ -48,6 +48,9 @@ class Pair:
         count = math.prod(self.y.shape)
         numbered = [options.y] if count == 1 else [f"{options.y}_{index}" for index in range(count)]
         self.y_names: list[str] = columns.get(options.y) or numbered
+        self.y_units: list[str] = (
+            schema.attributes.get("column_units", {}).get(options.y) or [self.y.unit] * count
+        )
 
     def remember_names(self, model: nn.Module) -> None:
         """So that its weights refuse a store with other units, or columns or classes in another order."""

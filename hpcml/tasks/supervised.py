@@ -61,8 +61,9 @@ class SupervisedTask(Task[SupervisedOptions]):
         name, classes = self.options.y, self.options.classes
         spec, names = self.pair.y, self.pair.y_classes or []
         if not (classes or names):
-            units = self.schema.attributes.get("column_units", {}).get(name, ())
-            return Quantities(name, spec, self.pair.y_names, units, self.options.loss, self.options.y_scaling)
+            return Quantities(
+                name, spec, self.pair.y_names, self.pair.y_units, self.options.loss, self.options.y_scaling
+            )
         if self.options.loss != "mse":
             raise InputError(f"task.loss={self.options.loss} is for regression: classes use cross-entropy")
         if names and (len(names) < 2 or classes not in (None, len(names))):

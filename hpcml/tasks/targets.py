@@ -93,7 +93,7 @@ class Quantities:
         self._dtype = torch.float32 if np.can_cast(spec.dtype, np.float32) else torch.float64
         are_headings = len(set(columns) - {"observation"}) == len(columns) <= MOST_COLUMNS
         self.names = list(columns) if are_headings else []
-        self._units = (self.names and list(units)) or [spec.unit] * max(1, len(self.names))
+        self._units = list(units) if self.names else [spec.unit]
 
     def scale(self) -> Scale:
         return Scale(self.spec.shape, self._scaling)
@@ -110,6 +110,8 @@ class Quantities:
 
     def metrics(self, prediction: Tensor, y: Tensor) -> dict[str, float]:
         metrics = regression_metrics(prediction, y)
+        if len(set(self._units)) > 1:  # Errors in unlike units cannot be pooled.
+            metrics = {"r2": metrics["r2"]}
         estimate, truth = (values.reshape(len(y), -1).double() for values in (prediction, y))
         mse = (estimate - truth).square().mean(0)
         r2 = 1 - mse / truth.var(0, correction=0)

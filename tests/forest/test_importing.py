@@ -138,6 +138,8 @@ def test_real_nyx_skewers_give_their_own_optical_depth(reference_data):
 )
 def test_real_fake_spectra_files_give_their_own_optical_depth(reference_data, name, in_tau, in_flux):
     path = reference_data / f"forest/fake_spectra_{name}.hdf5"
+    if not path.exists():
+        pytest.skip(f"there is no {path}")
     with h5py.File(path) as file:
         tau, own = tau_of(*imported(path)), file["tau/H/1/1215"][:]
     assert tau.sum() == pytest.approx(own.sum(), rel=1e-3)

@@ -35,6 +35,7 @@ def test_a_table_reads_back_exactly_however_it_was_saved(
     [
         "a;b\n1,5;-2\n300;0,25\n",
         "1,5\t-2\n300\t0,25\n",
+        "1,500;-2,000\n300,000;0,250\n",
         '"1.5","-2"\n"300","0.25"\n',
         "1.5,-2,,\n,,,\n300,.25,,\n",
         "1.5D0 −2 # first row\n3d2 +0.25",

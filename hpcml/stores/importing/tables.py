@@ -6,7 +6,8 @@ from pathlib import Path
 from hpcml.stores.importing.fields import Blocks, Field
 from hpcml.stores.text import read_columns
 
-_NAME_AND_UNIT = re.compile(r"(.+?)\s*[(\[](.+)[)\]]")
+_NAME_AND_UNIT = re.compile(r"(.+?)(?:\s+\(|\s*\[)(.+)[)\]]")
+"""Such as `mass (kg)` or `mass[kg]`, but not `log(mass)`."""
 
 
 def column_fields(path: Path) -> list[Field]:

@@ -58,6 +58,10 @@ class PosteriorTask(Task[OptionsT]):
         """Of the parameters."""
 
     @property
+    def axis_labels(self) -> Sequence[str]:
+        return self.names
+
+    @property
     @abstractmethod
     def bounds(self) -> Bounds: ...
 
@@ -116,7 +120,7 @@ class PosteriorTask(Task[OptionsT]):
         return {
             "Calibration of the posteriors": figures.calibration(prediction, truth, self.names),
             "The posterior of the first example, and its truth": figures.corner(
-                prediction[0].numpy(), self.names, truth[0].numpy()
+                prediction[0].numpy(), self.axis_labels, truth[0].numpy()
             ),
         }
 

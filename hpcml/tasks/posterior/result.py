@@ -19,6 +19,8 @@ class Posterior(Prediction):
     samples: np.ndarray
     """Shape (observations, draws, parameters)."""
     names: Sequence[str]
+    axis_labels: Sequence[str] = ()
+    """The names with their units."""
 
     @classmethod
     def from_draws(cls, draws: np.ndarray, **more: Any) -> Self:
@@ -56,4 +58,4 @@ class Posterior(Prediction):
     def figure(self) -> "Figure":
         from hpcml.tasks.posterior.figures import corner
 
-        return corner(self.samples[0], self.names)
+        return corner(self.samples[0], self.axis_labels or self.names)

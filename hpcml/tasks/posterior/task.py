@@ -66,6 +66,11 @@ class StorePosteriorTask(PosteriorTask[StorePosteriorOptions]):
         return self.pair.y_names
 
     @property
+    def axis_labels(self) -> Sequence[str]:
+        pairs = zip(self.names, self.pair.y_units, strict=True)
+        return [f"{name} [{unit}]" if unit else name for name, unit in pairs]
+
+    @property
     def bounds(self) -> Bounds:
         return self.options.bounds or [None] * len(self.names)
 
@@ -107,4 +112,6 @@ class StorePosteriorTask(PosteriorTask[StorePosteriorOptions]):
         scale = next(iter(committee.models.values())).scale
         assert isinstance(scale, Scale)
         draws = self.draw(committee, x, conditions.draws)
-        return Posterior.from_draws(draws, names=self.names, notes=self.pair.far_out_notes(scale, x))
+        return Posterior.from_draws(
+            draws, names=self.names, axis_labels=self.axis_labels, notes=self.pair.far_out_notes(scale, x)
+        )
