@@ -40,6 +40,7 @@ def _start_ray(parent: Parent, resources: Resources) -> None:
         _temp_dir=os.environ[ray_settings.PRIVATE_FOLDER],
     )
     threading.Thread(target=_leave_with_the_head, args=[parent], daemon=True).start()
+    _await_a_worker()
     if resources.nodes == 1:
         return
     Invitation(address=context.address_info["gcs_address"], token=os.environ[ray_settings.TOKEN]).send(
@@ -55,14 +56,27 @@ def _start_ray(parent: Parent, resources: Resources) -> None:
         time.sleep(0.1)
 
 
+def _await_a_worker() -> None:
+    """Ray starts workers that die at once again and again, and the job would wait out its allocation."""
+    import ray
+
+    if not ray.wait([ray.remote(lambda: None).remote()], timeout=_JOIN_SECONDS)[0]:
+        _log_ray_errors()
+        raise RunError(f"Ray could not start a worker process in {_JOIN_SECONDS} s: see `hpcml logs`")
+
+
+def _log_ray_errors() -> None:
+    for errors in Path(os.environ[ray_settings.PRIVATE_FOLDER]).glob("session_latest/logs/[rg]*.err"):
+        if text := errors.read_text(errors="replace")[-_LAST_WORDS:].strip():
+            logger.error("%s: %s", errors.name, text)
+
+
 def _leave_with_the_head(parent: Parent) -> None:
     """Ray would wait a minute for a dead head to come back; the supervisor starts a new one at once."""
     daemons = [child for child in psutil.Process().children() if child.name() in ("gcs_server", "raylet")]
     while all(daemon.is_running() and daemon.status() != psutil.STATUS_ZOMBIE for daemon in daemons):
         time.sleep(0.5)
-    for errors in Path(os.environ[ray_settings.PRIVATE_FOLDER]).glob("session_latest/logs/[rg]*.err"):
-        if text := errors.read_text(errors="replace")[-_LAST_WORDS:].strip():
-            logger.error("%s: %s", errors.name, text)
+    _log_ray_errors()
     parent.leave(None)
 
 
