@@ -34,6 +34,13 @@ def _tensor(bits: np.ndarray) -> Tensor:
     return torch.from_numpy(bits.transpose(0, 3, 1, 2)).view(torch.bfloat16)
 
 
+def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """By torch, since NumPy's would ignore the member's number of threads. `out` keeps autocast away."""
+    result = np.empty((len(left), right.shape[1]), np.float32)
+    torch.mm(torch.from_numpy(left), torch.from_numpy(right), out=torch.from_numpy(result))
+    return result
+
+
 class _Excite(torch.autograd.Function):
     @staticmethod
     @np.errstate(all="ignore")  # As in torch, a member that diverges shows it in its loss.
@@ -50,8 +57,8 @@ class _Excite(torch.autograd.Function):
         scale = weight * inverse_std
         shift = bias - mean * scale
         squeezed = means * scale + shift
-        hidden = np.maximum(squeezed @ narrow.T + narrow_bias, 0)
-        gate = 1 / (1 + np.exp(-widen_bias - hidden @ widen.T))
+        hidden = np.maximum(_product(squeezed, narrow.T) + narrow_bias, 0)
+        gate = 1 / (1 + np.exp(-widen_bias - _product(hidden, widen.T)))
         pooled, winners, corners = _pool(bits, scale * gate, shift * gate)
         ctx.maps = bits, winners, corners
         ctx.norm = means, mean, inverse_std, scale, shift
@@ -68,8 +75,8 @@ class _Excite(torch.autograd.Function):
         sums, weighted_sums = _pooled_sums(d_pooled, winners)
 
         d_logit = (scale * weighted_sums + shift * sums) * gate * (1 - gate)
-        d_hidden = d_logit @ widen * (hidden > 0)
-        d_squeezed = d_hidden @ narrow
+        d_hidden = _product(d_logit, widen) * (hidden > 0)
+        d_squeezed = _product(d_hidden, narrow)
         d_bias = (d_squeezed + gate * sums).sum(0)
         d_weight = ((d_squeezed * means + gate * weighted_sums).sum(0) - mean * d_bias) * inverse_std
 
@@ -78,7 +85,7 @@ class _Excite(torch.autograd.Function):
         slope = -scale * inverse_std * d_weight / (examples * rows * columns)
         offsets = (d_squeezed - d_bias / examples) * (scale / (rows * columns)) - slope * mean
         d_maps = _spread(bits, d_pooled, corners, scale * gate, slope, offsets)
-        d_gate = d_hidden.T @ squeezed, d_hidden.sum(0), d_logit.T @ hidden, d_logit.sum(0)
+        d_gate = _product(d_hidden.T, squeezed), d_hidden.sum(0), _product(d_logit.T, hidden), d_logit.sum(0)
         return _tensor(d_maps), None, *map(torch.from_numpy, (d_weight, d_bias, *d_gate))
 
 
