@@ -14,8 +14,9 @@ $(VENV)/installed: requirements.txt setup.cfg
 quickstart: install
 	$(BIN)/hpcml quickstart
 
+# Idle OpenMP threads would spin, and take the core from the other tests.
 test: install
-	$(BIN)/pytest -m "not faults"
+	OMP_WAIT_POLICY=passive $(BIN)/pytest -m "not faults" --numprocesses 2 --dist loadfile
 
 test-faults: install
 	$(BIN)/pytest -m faults
@@ -25,6 +26,7 @@ test-slurm: install
 	$(BIN)/python tests/slurm/cluster.py $(BIN)/pytest -m slurm
 
 test-gpu: install
+	$(BIN)/python -m pip install --quiet --constraint requirements.txt --editable '.[benchmarks]'
 	PYTHON=$(BIN)/python benchmarks/on-gpu
 
 lint: install
@@ -33,10 +35,10 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: install
-	$(BIN)/python -m benchmarks.ensemble
-	$(BIN)/python -m benchmarks.sweep
-	$(BIN)/python -m benchmarks.many_trials
-	$(BIN)/python -m benchmarks.forward_model
-	$(BIN)/python -m benchmarks.forest_network
-	$(BIN)/python -m benchmarks.streaming
+benchmark: $(VENV)/baselines
+	$(BIN)/python -m benchmarks
+
+# pip compiles 21cmFAST against libgsl-dev and libfftw3-dev.
+$(VENV)/baselines: $(VENV)/installed
+	$(BIN)/python -m pip install --quiet --constraint requirements.txt --editable '.[21cmfast,benchmarks]'
+	touch $@

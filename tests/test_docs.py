@@ -22,8 +22,8 @@ def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / (path or page.name)
         assert target.exists(), path
-        headings = target.read_text().lower().replace("`", "")
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in headings, anchor
+        if anchor:
+            assert f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower().replace("`", ""), anchor
 
 
 @pytest.mark.parametrize(("keys", "page"), [(Recipe, "training.md"), (hpcml.Profile, "clusters.md")])
