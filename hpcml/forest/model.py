@@ -36,8 +36,9 @@ def _check_pixels(model: Thermometer, weights: Mapping[str, Tensor], prefix: str
     if abs(ours / theirs - 1) > PIXEL_TOLERANCE:
         raise InputError(f"the model learnt pixels of {theirs:.3g} km/s, and these are {ours:.3g}: {_REMEDY}")
     if isinstance(model.network, PaperNetwork):
-        bias = model.network[-1].bias
-        learnt = weights.get(f"{prefix}network.{len(model.network) - 1}.bias", bias)
+        name = f"network.{len(model.network) - 1}.bias"
+        bias = model.get_parameter(name)
+        learnt = weights.get(prefix + name, bias)
         if len(learnt) != len(bias):
             raise InputError(
                 f"the model learnt sightlines of {len(learnt)} pixels, and these have {len(bias)}: {_REMEDY}"

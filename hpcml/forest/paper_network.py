@@ -51,6 +51,7 @@ class PaperNetwork(nn.Sequential):
         if self.start == "torch":
             return
         filters, _, gather, *_, spread = self
+        assert isinstance(filters, PooledConv) and isinstance(gather, Dense) and isinstance(spread, Dense)
         filters.start_at(flux, torch.tensor(LINE_FILTERS), -LINE_THRESHOLD)
         pixels = flux.shape[1]
         centres = 2 * torch.arange(gather.out_features) + 0.5

@@ -87,7 +87,7 @@ def _route(d_peaks: np.ndarray, winners: np.ndarray, place: int, d_filtered: np.
 
 
 @_compiled
-def _dot(first: np.ndarray, second: np.ndarray) -> float:
+def _dot(first: np.ndarray, second: np.ndarray) -> np.float32:
     total = _ZERO
     for pixel in range(len(first)):
         total += first[pixel] * second[pixel]

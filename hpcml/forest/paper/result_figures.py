@@ -45,7 +45,7 @@ def energy_ratios(network: str, found: Mapping[Cell, Score]) -> Figure:
     for row, redshift in enumerate(REDSHIFTS):
         for column, (width, temperature) in enumerate(zip(WIDTHS_MPC_H, TEMPERATURES_K, strict=True)):
             by_temperature = {one / 1e3: Cell(redshift, None, one, width) for one in TEMPERATURES_K}
-            by_width = {round(one): Cell(redshift, None, temperature, one) for one in WIDTHS_MPC_H}
+            by_width = {round(one, 0): Cell(redshift, None, temperature, one) for one in WIDTHS_MPC_H}
             upper, lower = grid[row, column], grid[row + 2, column]
             _energy_panel(upper, by_temperature, found, f"z = {redshift:g}, {width:.0f} Mpc/h")
             _energy_panel(lower, by_width, found, f"z = {redshift:g}, {temperature:,} K")
@@ -89,7 +89,7 @@ def bubbles(maps: Sequence[BubbleMap], networks: Sequence[str]) -> Figure:
     colours = ScalarMappable(Normalize(0, _WHITE_K / 1e3), colormaps["inferno"].with_extremes(over="white"))
     for row, one in zip(grid, maps, strict=True):
         along, across = one.size_mpc_h
-        panels = {f"z = {one.cell.redshift:g}: true, smoothed": one.truth}
+        panels: dict[str, np.ndarray | None] = {f"z = {one.cell.redshift:g}: true, smoothed": one.truth}
         panels |= {f"{name}, {noise_label(one.cell.snr)}": one.predicted.get(name) for name in networks}
         for axes, (title, image) in zip(row, panels.items(), strict=True):
             axes.set_title(title, fontsize="medium")

@@ -33,7 +33,7 @@ class HeldOutGas:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.rows = ScoringTask(TemperatureOptions(), store.schema).rows("test", store.rows("test"))
+        self.rows = ScoringTask(TemperatureOptions.parse({}), store.schema).rows("test", store.rows("test"))
         names = "tau_real", "velocity", "temperature", "density"
         self.fields = {name: store.read(name, self.rows) for name in names}
 

@@ -25,10 +25,9 @@ def energy_ratios(theirs: Mapping[Cell, tuple[float, float]], scores: Scores) ->
 
 def errors(scores: Scores) -> Columns:
     scored = [_any(scores, cell) for cell in GRID]
-    columns = _cell_columns(GRID) | {
-        "sightlines": [score.sightlines if score else 0 for score in scored],
-        "a constant, K": [_value(score, "constant_mae") for score in scored],
-    }
+    columns = _cell_columns(GRID)
+    columns["sightlines"] = [score.sightlines if score else 0 for score in scored]
+    columns["a constant, K"] = [_value(score, "constant_mae") for score in scored]
     for network, found in scores.items():
         columns[f"{network}, K"] = [_value(found.get(cell), "mae") for cell in GRID]
     return columns
