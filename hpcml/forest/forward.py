@@ -53,8 +53,7 @@ def optical_depth(
     if tau.device.type == "cpu":
         from hpcml.forest import kernel  # Only CPUs pay for importing numba.
 
-        lines = (field.contiguous().numpy() for field in (tau, shift, width))
-        return torch.from_numpy(kernel.deposit(*lines, WINDOW)).reshape(shape)
+        return kernel.deposit(tau, shift, width, WINDOW).reshape(shape)
     if max_temperature_k is None:
         widest = float(width.nan_to_num().max())
     return deposit(tau, shift, width, reach=math.ceil(WINDOW * widest)).reshape(shape)

@@ -5,12 +5,17 @@ is the last one times a constant. That recurrence runs for a block of lines at o
 """
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import numpy as np
+import torch
+from torch import Tensor
 
 BLOCK = 64
 """Lines that share a window: enough to fill the vectors, few enough that one hot pixel costs little."""
+PIXELS_PER_THREAD = 2**18
+"""Less work than this does not pay for starting a thread."""
 
 # One flat scratch array, with these offsets, lets the compiler see that its parts do not overlap.
 UP, DOWN, DECAY, ABOVE, BELOW, TOTAL, PEAK = range(0, 7 * BLOCK, BLOCK)
@@ -22,11 +27,25 @@ FLOOR = np.float32(1e-15)
 _compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
 
 
+def deposit(tau: Tensor, shift: Tensor, width: Tensor, window: float) -> Tensor:
+    """As `forward.deposit` in float32, with each line followed to `window` widths, on torch's threads."""
+    result = tau.new_empty(tau.shape)
+    parts = max(1, min(torch.get_num_threads(), tau.numel() // PIXELS_PER_THREAD))
+    arrays = (field.contiguous().numpy() for field in (result, tau, shift, width))
+    first, *others = zip(*(np.array_split(array, parts) for array in arrays), strict=True)
+    with ThreadPoolExecutor(parts) as pool:
+        helping = [pool.submit(_deposit, *part, window) for part in others]
+        _deposit(*first, window)
+    for helper in helping:
+        helper.result()
+    return result
+
+
 @_compiled
-def deposit(tau: np.ndarray, shift: np.ndarray, width: np.ndarray, window: float) -> np.ndarray:
-    """As `forward.deposit` for contiguous float32 arrays, with each line followed to `window` widths."""
+def _deposit(
+    result: np.ndarray, tau: np.ndarray, shift: np.ndarray, width: np.ndarray, window: float
+) -> None:
     rows, pixels = tau.shape
-    result = np.empty_like(tau)
     scratch = np.zeros(7 * BLOCK, np.float32)
     nearest = np.empty(BLOCK, np.uint32)
     for row in range(rows):
@@ -46,7 +65,6 @@ def deposit(tau: np.ndarray, shift: np.ndarray, width: np.ndarray, window: float
             _find_nearest(nearest, shift[row, block], start, pixels)
             _add_lines(padded, margin, nearest, tau[row, block], scratch, wings[:reach])
         _wrap(result[row], padded, margin)
-    return result
 
 
 @_compiled

@@ -8,6 +8,7 @@ from astropy.io import fits
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hpcml.engine.hardware import repeatable
 from hpcml.forest import forward
 from hpcml.forest.forward import DOPPLER_KMS, optical_depth
 
@@ -121,3 +122,13 @@ def test_it_matches_the_optical_depth_that_nyx_computed(model, reference_data):
     print("Median error of each skewer, %:", (100 * errors).round(3))
     # Skewers 1 and 7 cross gas at over 1,000 times the mean density.
     assert np.delete(errors, [1, 7]).max() < 0.002
+
+
+def test_threads_share_the_sightlines_and_change_no_bit():
+    torch.manual_seed(0)
+    gas = torch.rand(193, 4096), 100 * torch.randn(193, 4096), 3e4 * torch.rand(193, 4096)
+    results = []
+    for threads in 1, 3:
+        with repeatable(torch.device("cpu"), threads):
+            results.append(optical_depth(*gas, pixel_kms=10))
+    assert torch.equal(*results)
