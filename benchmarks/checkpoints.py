@@ -1,54 +1,50 @@
-"""The share of training time that goes to checkpoints, curves, status files and the log, from a profile.
+"""The share of training time that goes to checkpoints, curves, status files and the log.
 
-It includes the save at the end, so a run shorter than a few checkpoint intervals overstates it.
+Each recipe has its own checkpoint interval. The save at the end counts, so short runs overstate the share.
 """
 
-import argparse
-import cProfile
-import pstats
-import sys
-import tempfile
 import time
 from collections.abc import Callable
+from typing import Any
+from unittest.mock import patch
 
 import hpcml
+from benchmarks import common
 from hpcml.engine.journal import Journal
-from hpcml.engine.pack import Pack
+from hpcml.runs.folder import Run
 
 TARGET = 0.03
+EPOCHS = {common.SE_CNN: 18, "forest/paper": 5}
+"""The smallest checkpoints of the papers' models, and the largest."""
+
+
+class Stopwatch:
+    """Sums the time in the functions that it wraps, which may call each other."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+
+    def wrap(self, function: Callable[..., None]) -> Callable[..., None]:
+        def timed(*arguments: Any) -> None:
+            before, started = self.seconds, time.perf_counter()
+            function(*arguments)
+            self.seconds = before + time.perf_counter() - started
+
+        return timed
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("recipe")
-    parser.add_argument("data")
-    parser.add_argument("--epochs", type=int, default=10)
-    parser.add_argument("--checkpoint-seconds", type=float, default=60)
-    parser.add_argument(
-        "--cpu-time", action="store_true", help="on a busy machine; blind to waits for the disk"
-    )
-    arguments = parser.parse_args()
-    keys = {key: getattr(arguments, key) for key in ("data", "epochs", "checkpoint_seconds")}
-    profile = cProfile.Profile(time.process_time) if arguments.cpu_time else cProfile.Profile()
-    with tempfile.TemporaryDirectory() as folder, profile:
-        hpcml.train(arguments.recipe, keys, run=folder)  # One member trains in this very process.
-    stats = pstats.Stats(profile).stats
-
-    def called(function: Callable, by: str | None = None) -> tuple[int, float]:
-        """How often, and for how many seconds in all."""
-        code = function.__code__
-        *own, callers = stats[code.co_filename, code.co_firstlineno, code.co_name]
-        entries = [entry for (_, _, name), entry in callers.items() if name == by] if by else [own]
-        return sum(entry[0] for entry in entries), sum(entry[3] for entry in entries)
-
-    total = called(Pack._train_together)[1]
-    saves, reports = called(Journal.save), called(Journal.report, by=Pack._member_steps.__name__)
-    for name, (calls, seconds) in {"checkpoints": saves, "status reports": reports}.items():
-        print(f"{calls:5} {name:16}{seconds:8.2f} s")
-    share = (saves[1] + reports[1]) / total
-    print(f"{share:.2%} of {total:.0f} s of training (target under {TARGET:.0%})")
-    if share >= TARGET:
-        sys.exit("the target is missed")
+    verdicts = common.Verdicts()
+    for recipe, epochs in EPOCHS.items():
+        keys, watch = {"data": common.store(recipe.partition("/")[0]), "epochs": epochs}, Stopwatch()
+        timed = {name: watch.wrap(getattr(Journal, name)) for name in ("begin", "report", "save")}
+        with common.scratch() as folder, patch.multiple(Journal, **timed):
+            hpcml.train(recipe, keys, run=folder)  # One member trains in this very process.
+            total = Run(folder).members()[0].record().seconds + watch.seconds
+        share = watch.seconds / total
+        print(f"{recipe}: {watch.seconds:.2f} of {total:.0f} s, {share:.1%} (target under {TARGET:.0%})")
+        verdicts.require(0 < share < TARGET, f"{recipe}: the target is missed")
+    verdicts.finish()
 
 
 if __name__ == "__main__":

@@ -1,21 +1,23 @@
 """Time the forest's forward model beside vectorised NumPy, on one core.
 
-Both follow each line to four Doppler widths, on the same mock sightlines.
-
-    python benchmarks/forward_model.py [--sightlines 128] [--repeats 7]
+Both follow each line to four Doppler widths, on the same mock sightlines. A GPU, if there is one, is timed on
+65,536 sightlines.
 """
 
 import argparse
 import math
 import statistics
 import time
-from collections.abc import Callable
 
 import numpy as np
 import torch
 
+from benchmarks import common
 from hpcml.forest.forward import DOPPLER_KMS, WINDOW, optical_depth
 from hpcml.forest.simulation import ForestOptions, ForestSimulation
+
+TARGET = 12
+GPU_SIGHTLINES, GPU_BLOCK, GPU_TARGET_MS = 65_536, 4_096, 50
 
 
 def vectorised_numpy(
@@ -37,10 +39,15 @@ def vectorised_numpy(
     return result
 
 
-def cpu_seconds(work: Callable[[], object]) -> float:
-    start = time.process_time()
-    work()
-    return time.process_time() - start
+def gpu_ms(fields: list[np.ndarray], pixel_kms: float) -> float:
+    block = [torch.from_numpy(np.resize(field, (GPU_BLOCK, field.shape[1]))).cuda() for field in fields]
+    optical_depth(*block, pixel_kms)
+    torch.cuda.synchronize()
+    started = time.perf_counter()
+    for _ in range(GPU_SIGHTLINES // GPU_BLOCK):
+        optical_depth(*block, pixel_kms)
+    torch.cuda.synchronize()
+    return 1e3 * (time.perf_counter() - started)
 
 
 def main() -> None:
@@ -60,14 +67,26 @@ def main() -> None:
 
     # These first calls also compile the kernel.
     theirs, ours = (work() for work in contenders.values())
-    print(f"Largest difference in flux: {np.abs(np.exp(-ours) - np.exp(-theirs)).max():.1e}")
+    difference = np.abs(np.exp(-ours) - np.exp(-theirs)).max()
+    print(f"Largest difference in flux: {difference:.1e}")
 
     # Taking turns spreads the machine's noise over both.
-    rounds = [[cpu_seconds(work) for work in contenders.values()] for _ in range(arguments.repeats)]
+    rounds = [
+        [common.time_call(work, time.process_time) for work in contenders.values()]
+        for _ in range(arguments.repeats)
+    ]
     medians = [statistics.median(seconds) for seconds in zip(*rounds, strict=True)]
     for name, seconds in zip(contenders, medians, strict=True):
         print(f"{name:<17} {1e3 * seconds / arguments.sightlines:.3f} ms a sightline")
-    print(f"Ratio: {medians[0] / medians[1]:.1f}×")
+    print(f"Ratio: {medians[0] / medians[1]:.1f}× (target {TARGET}×)")
+    verdicts = common.Verdicts()
+    verdicts.require(difference < 1e-4, "the two disagree")
+    verdicts.require(medians[0] >= TARGET * medians[1], "the target is missed")
+    if common.DEVICE == "cuda":
+        milliseconds = gpu_ms(fields, simulation.pixel_kms)
+        print(f"GPU: {GPU_SIGHTLINES:,} sightlines in {milliseconds:.0f} ms (target {GPU_TARGET_MS})")
+        verdicts.require(milliseconds <= GPU_TARGET_MS, "the GPU's target is missed")
+    verdicts.finish()
 
 
 if __name__ == "__main__":

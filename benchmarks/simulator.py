@@ -1,24 +1,31 @@
 """Time the built-in reionization simulator beside 21cmFAST, on one core. Needs `hpcml[21cmfast]`.
 
 Both make the same rows: light cones through the three bands, of the same galaxies, on the same grid.
-
-    python -m benchmarks.simulator [--rounds 3]
+With a GPU, the whole store is timed there instead.
 """
 
 import argparse
 import statistics
-import sys
 import time
 
 import numpy as np
 import torch
 
+from benchmarks import common
 from hpcml.reionization.simulator.simulation import ReionizationOptions, ReionizationSimulation
 
 TARGET = 15
+GPU_TARGET_SECONDS = 120
 
 
-def main() -> None:
+def on_gpu(verdicts: common.Verdicts) -> None:
+    with common.scratch() as folder:
+        seconds = common.time_command("simulate", "reionization", f"{folder}/full.zarr")
+    print(f"GPU: 15,945 samples in {seconds:.0f} s (target {GPU_TARGET_SECONDS})")
+    verdicts.require(seconds <= GPU_TARGET_SECONDS, "the target is missed")
+
+
+def on_cpu(verdicts: common.Verdicts) -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
@@ -42,8 +49,14 @@ def main() -> None:
     print(f"Largest difference in x_HI, each on its own density field: {difference:.3f}")
     ratio = medians["21cmfast"] / medians["builtin"]
     print(f"{ratio:.0f} times as fast (target {TARGET})")
-    if ratio < TARGET:
-        sys.exit("the target is missed")
+    verdicts.require(ratio >= TARGET, "the target is missed")
+    verdicts.require(difference < 0.1, "the two disagree")
+
+
+def main() -> None:
+    verdicts = common.Verdicts()
+    (on_gpu if common.DEVICE == "cuda" else on_cpu)(verdicts)
+    verdicts.finish()
 
 
 if __name__ == "__main__":
