@@ -10,6 +10,7 @@ from astropy.table import Table
 import hpcml
 from hpcml.forest.forward import optical_depth
 from hpcml.stores.store import Store
+from tests.forest.snapshot import write_sightlines
 
 HEADER = {"lit_h": 0.7, "Ob0": 0.05, "Om0": 0.3, "Ode0": 0.7, "z": 3.0, "Ng": 100, "Lbox": 5.0}
 HUBBLE_KMS_MPC = 70 * np.sqrt(0.3 * 64 + 0.7)
@@ -34,12 +35,12 @@ def nyx(name, header=HEADER, **changes):
     return name
 
 
-def fake_spectra(name):
+def fake_spectra(name, box=5000):
     axis, velocity = np.arange(6) % 3 + 1, RNG.normal(size=(6, 100, 3))
     velocity[np.arange(6), :, axis - 1] = GAS["VEL_Z"] * np.sqrt(1 / 4)
     with h5py.File(name, "w") as file:
         cosmology = {"hubble": 0.7, "omegam": 0.3, "omegab": 0.05, "omegal": 0.7}
-        file.create_group("Header").attrs.update(redshift=3, box=5000, **cosmology)
+        file.create_group("Header").attrs.update(redshift=3, box=box, **cosmology)
         file.update({"spectra/axis": axis, "spectra/cofm": np.zeros((6, 3)), "velocity/H/1": velocity})
         file.update({"colden/H/1": N_HI * PIXEL_CM, "temperature/H/1": GAS["T"]})
         file["density_weight_density/H/1"] = HYDROGEN_CM3 * DENSITY
@@ -112,6 +113,7 @@ def test_bad_sightlines_are_named():
         (nyx("still.fits", VEL_Z=None), {}, "HDU 2 lacks VEL_Z"),
         (["a.fits", nyx("z2.fits", HEADER | {"z": 2.0})], {}, "z2.fits: has redshift = 2, but a.fits has 3"),
         (["a.fits", fake_spectra("a.hdf5")], {}, "import them apart"),
+        (fake_spectra("mpc.hdf5", box=20), {}, "box in its Header is 20, too small for kpc/h"),
         ("a.npz", SIGHTLINES, "velocity.unit=km/s"),
         ("a.npz", SIGHTLINES | {"velocity.unit": "km/s"}, "too fast"),
         ("a.npz", in_cm | {"density": "delta"}, r"1 \+ δ"),
@@ -134,14 +136,17 @@ def test_real_nyx_skewers_give_their_own_optical_depth(reference_data):
 
 
 @pytest.mark.parametrize(
-    ("name", "in_tau", "in_flux"), [("smooth", 0.0015, 0.0025), ("crossing", 0.04, 0.13)]
+    ("dispersion_kms", "in_tau", "in_flux"),
+    [(0, 0.0045, 0.003), (15, 0.1, 0.048)],
+    ids=["smooth", "crossing"],
 )
-def test_real_fake_spectra_files_give_their_own_optical_depth(reference_data, name, in_tau, in_flux):
-    path = reference_data / f"forest/fake_spectra_{name}.hdf5"
-    if not path.exists():
-        pytest.skip(f"there is no {path}")
+def test_real_fake_spectra_files_give_their_own_optical_depth(tmp_path, dispersion_kms, in_tau, in_flux):
+    pytest.importorskip("fake_spectra")
+    path = write_sightlines(tmp_path, dispersion_kms)
+    arrays, attributes = imported(path)
     with h5py.File(path) as file:
-        tau, own = tau_of(*imported(path)), file["tau/H/1/1215"][:]
-    assert tau.sum() == pytest.approx(own.sum(), rel=1e-3)
+        tau, own = tau_of(arrays, attributes), file["tau/H/1/1215"][:]
+    assert tau.sum() == pytest.approx(own.sum(), rel=5e-4)
     assert np.median(abs(tau / own - 1)) < in_tau
     assert np.sqrt(np.mean((np.exp(-tau) - np.exp(-own)) ** 2)) < in_flux
+    assert attributes["t0_k"] == pytest.approx(1e4, rel=0.02)

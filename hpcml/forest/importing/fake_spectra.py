@@ -15,6 +15,7 @@ from hpcml.stores.importing.fields import Field, derive, faults_named
 from hpcml.stores.importing.importer import Dataset, Importer
 
 _HEADER = ("redshift", "hubble", "box", "omegam", "omegab", "omegal")
+_SMALLEST_BOX_KPC_H = 1000
 _CALLS = {
     "colden/H/1": "get_col_density",
     "temperature/H/1": "get_temp",
@@ -47,6 +48,12 @@ def _header(path: Path) -> dict[str, float]:
     for name, value in header.items():
         if not (0 < value < math.inf or (name, value) == ("omegab", 0)):
             raise InputError(f"{path}: {name} in its Header is {value}, not a positive number")
+    # The file keeps the snapshot's unit of length, and does not say which that is.
+    if header["box"] < _SMALLEST_BOX_KPC_H:
+        raise InputError(
+            f"{path}: box in its Header is {header['box']:g}, too small for kpc/h: if it is in Mpc/h, "
+            "multiply it by 1000 there; if not, name the fields with format=sightlines"
+        )
     return header
 
 
