@@ -2,6 +2,7 @@
 
 import csv
 import re
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,11 +10,13 @@ from hpcml.errors import InputError
 
 # Also as accountants write negatives, so that those are refused instead of being taken for names.
 NUMBER = re.compile(r"[-+−(]?((\d[\d.,]*|[.,]\d+)([ed][-+−]?\d+)?|inf|infinity)[-)]?", re.IGNORECASE)
-MISSING = re.compile(r"-?nan|n/?a|null|\?|-+|#.*", re.IGNORECASE)
+MISSING = re.compile(r"-?nan|n/?a|null|\?|-+|#+|#n/a|#[\w/]+[!?]", re.IGNORECASE)
 SAMPLE_LINES = 100
 _NUMBER_AT_AN_END = re.compile(r'^[\s"]{0,40}[-+−]?\.?\d|[\s,;"][-+−]?[\d.][\d.eE+-]{0,40}[\s,;"]{0,40}$')
 # A spreadsheet's #N/A or #DIV/0! is a bad value, not a comment.
-_COMMENT = re.compile(r"^\s*%.*|#(?!N/A|(DIV/0|NUM|REF|VALUE)!|NAME\?).*")
+_HASH = r"#(?!N/A|(DIV/0|NUM|REF|VALUE)!|NAME\?)"
+_COMMENT_LINE = re.compile(rf'\s*%|[\s"]*{_HASH}')
+_QUOTED_OR_HASH = re.compile(rf'"[^"]*"|{_HASH}')
 _SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 
 
@@ -25,8 +28,9 @@ class _Line(NamedTuple):
 def split_table(path: Path, content: str) -> tuple[list[str], list[int], list[tuple[str, ...]]]:
     """The header, which may be empty, the number of each line of data, and the columns of cells."""
     raw = content.split("\n")
-    bare = [_COMMENT.sub("", line) for line in raw]
-    delimiter = _delimiter([line for line in bare if line.strip()][-SAMPLE_LINES:])
+    from_the_end = (text for line in reversed(raw) if (text := _uncommented(line, " ")).strip())
+    delimiter = _delimiter(list(islice(from_the_end, SAMPLE_LINES)))
+    bare = [_uncommented(line, delimiter) for line in raw]
     lines = [_Line(number, _cells(line, delimiter)) for number, line in enumerate(bare, start=1)]
     lines = [line for line in lines if any(line.cells)]
     first = _first_data_line(path, lines)
@@ -37,19 +41,35 @@ def split_table(path: Path, content: str) -> tuple[list[str], list[int], list[tu
 
     # Spreadsheets pad lines with empty cells, and some programs end each with a delimiter.
     width = max(len(_trimmed(line.cells)) for line in data)
+    padding = min(len(line.cells) for line in data) - width
     data = [_Line(line.number, line.cells[:width]) for line in data]
     try:
-        _check_rectangle(data)
-        if not content[-1].isspace():
-            _check_last_number(data)
+        _check_rectangle(data, bare)
+        if data[-1].number == len(raw):
+            _check_last_cell(data, is_closed=content[-1].isspace())
     except InputError as error:
         raise InputError(f"{path}, {error}") from None
     columns = list(zip(*(line.cells for line in data), strict=True))
     if _SUMMARY.fullmatch(columns[0][-1]) and columns[0].count(columns[0][-1]) == 1:
         raise InputError(f"{path}, line {data[-1].number}: {columns[0][-1]!r} is no sample: start it with #")
+    columns += [("",) * len(data)] * padding  # The header may name them.
     header = _header([line.cells for line in lines[:first]], columns) or _header(comments, columns)
     kept = [index for index, cells in enumerate(columns) if any(cells) or (header and header[index])]
     return header and [header[i] for i in kept], [line.number for line in data], [columns[i] for i in kept]
+
+
+def _uncommented(line: str, delimiter: str) -> str:
+    """A # is text in quotes, and among delimited words, as in `type #2` or `C#`, unless it stands alone."""
+    if _COMMENT_LINE.match(line):
+        return ""
+    for match in _QUOTED_OR_HASH.finditer(line) if "#" in line else ():
+        if match[0] == "#":
+            start = match.start()
+            cell = line[:start].rstrip(delimiter + " ").rpartition(delimiter)[2].strip()
+            stands_alone = line[start - 1].isspace() and not line[start + 1 : start + 2].strip()
+            if delimiter == " " or stands_alone or not cell or NUMBER.fullmatch(cell):
+                return line[:start]
+    return line
 
 
 def _delimiter(lines: list[str]) -> str:
@@ -99,16 +119,23 @@ def _header(lines: list[list[str]], columns: list[tuple[str, ...]]) -> list[str]
     filled = [index for index, cells in enumerate(columns) if any(cells)]
     named = filled[1:] if len(filled) > 2 else filled[-1:]
     fitting = [
-        cells for cells in lines if len(_trimmed(cells)) == len(columns) and all(cells[i] for i in named)
+        cells + [""] * len(columns)
+        for cells in lines
+        if filled[-1] < len(_trimmed(cells)) <= len(columns) and all(cells[i] for i in named)
     ]
     # Above a single column, a title looks just like a name.
     return fitting[0 if len(filled) > 1 else -1][: len(columns)] if fitting else []
 
 
-def _check_rectangle(lines: list[_Line]) -> None:
+def _check_rectangle(lines: list[_Line], texts: list[str]) -> None:
     first, width = lines[0], len(lines[0].cells)
     for line in lines:
         if len(line.cells) != width:
+            if texts[line.number - 1].count('"') % 2:
+                raise InputError(
+                    f"line {line.number}: a quote has no partner: "
+                    "a cell holds a line break, which must be removed, or the file is cut short"
+                )
             raise InputError(
                 f"line {line.number}: {len(line.cells)} values, but line {first.number} has {width}: "
                 "the table is ragged or cut short"
@@ -120,12 +147,19 @@ def _check_rectangle(lines: list[_Line]) -> None:
         )
 
 
-def _check_last_number(lines: list[_Line]) -> None:
-    """A file cut inside its last number still parses, but a fixed format gives it away."""
+def _check_last_cell(lines: list[_Line], is_closed: bool) -> None:
+    """A file cut inside its last cell still parses, but a fixed format or a longer label gives it away."""
     *others, last = [line.cells[-1] for line in lines] if len(lines) > 1 else lines[0].cells
-    digits = {len(cell.partition(".")[2]) for cell in others}
-    if len(others) > 2 and len(digits) == 1 and len(last.partition(".")[2]) < digits.pop():
+    if NUMBER.fullmatch(last):
+        digits = {len(cell.partition(".")[2]) for cell in others}
+        is_fixed = len(others) > 2 and len(digits) == 1
+        is_cut = is_fixed and not is_closed and len(last.partition(".")[2]) < digits.pop()
+    else:
+        labels = set(others)
+        is_new_class = last != "" and last not in labels and len(labels) < len(others)
+        is_cut = is_new_class and any(label.startswith(last) for label in labels)
+    if is_cut:
         raise InputError(
-            f"line {lines[-1].number}: the file seems cut short at {last!r}: "
-            "if it is whole, end it with a newline"
+            f"line {lines[-1].number}: the file seems cut short at {last!r:.40}: copy or save it again "
+            "(only if that value is whole, end the line with a newline)"
         )

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,10 @@ MAX_TEXT_MIB = 128
 MAX_NPY_MIB = 2048
 
 _INTEGER = re.compile(r"[-+]?\d{1,18}")
-_GROUPED_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}(,\d{3})+")
+_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}((,\d{3})+|(\.\d{3})+)")
+_DECIMAL_COMMA = re.compile(r"[-+−]?[\d.]*,\d+([ed][-+−]?\d+)?", re.IGNORECASE)
+_FORMATTED = re.compile(r"[-+−]?[$€£]?\d[\d.,]*([\s'’]\d[\d.,]*)*([%$€£]|\s[^\d\s]+)?")
+"""A number that may have a unit, or spaces between its thousands: `3.5 cm`, `12%`, `57 689`."""
 # Fortran writes exponents with a D, and word processors write a typographic minus.
 _SPELLINGS = str.maketrans("dD−", "eE-")
 
@@ -29,6 +32,8 @@ class Table:
     """Empty if there is none."""
     line_numbers: list[int]
     columns: list[tuple[str, ...]]
+    unfinished_line: int
+    """The number of the line that follows the last newline."""
 
     def dtype(self, column: int) -> np.dtype:
         cells = self.columns[column]
@@ -36,9 +41,10 @@ class Table:
             return np.dtype(np.int64)
         sample = cells[:: -(-len(cells) // SAMPLE_LINES)]
         present = [cell for cell in sample if cell and not MISSING.fullmatch(cell)]
-        return np.dtype(
-            str if 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in present) < len(present) else float
-        )
+        # `10 mg` may well be a class, but not if the values hardly repeat.
+        forms = (NUMBER, _FORMATTED) if 2 * len(set(present)) > len(present) else (NUMBER,)
+        numbers = sum(any(form.fullmatch(cell) for form in forms) for cell in present)
+        return np.dtype(str if 2 * numbers < len(present) else float)
 
     def values(self, column: int, dtype: np.dtype) -> np.ndarray:
         cells = self.columns[column]
@@ -48,6 +54,7 @@ class Table:
             values = np.array(cells)
             good = np.array([bool(cell) and not MISSING.fullmatch(cell) for cell in cells])
         else:
+            self._check_points(column)
             try:
                 values = np.array([float(cell) for cell in cells])
             except ValueError:
@@ -59,7 +66,7 @@ class Table:
             cause = "marks a missing value" if dtype.kind == "U" else "is not a finite number"
             raise InputError(
                 f"{self.place(row, column)}: {f'{cell!r:.40} {cause}' if cell else 'the cell is empty'} "
-                "(if the line is not data, start it with #)"
+                f"({self._advice(row, column)})"
             )
         return values
 
@@ -67,19 +74,40 @@ class Table:
         name = f" ({self.header[column]})" if self.header and self.header[column] else ""
         return f"{self.path}, line {self.line_numbers[row]}, column {column + 1}{name}"
 
+    def _advice(self, row: int, column: int) -> str:
+        cell = self.columns[column][row]
+        if _FORMATTED.fullmatch(cell) and not NUMBER.fullmatch(cell):
+            return "write the number alone, with no spaces, and any unit in the header"
+        if self.line_numbers[row] == self.unfinished_line and column == len(self.columns) - 1:
+            return "the file ends there, and may be cut short: if so, copy or save it again"
+        return "if the line is not data, start it with #"
+
+    @cached_property
+    def _has_decimal_commas(self) -> bool:
+        """Whether any number has a comma that cannot mark thousands."""
+        cells = (cell for column in self.columns for cell in column if "," in cell)
+        return any(_DECIMAL_COMMA.fullmatch(cell) and not _THOUSANDS.fullmatch(cell) for cell in cells)
+
     def _check_commas(self, column: int) -> None:
         """A comma inside a cell is the decimal mark, unless there are points too or it may mark thousands."""
         cells = self.columns[column]
         rows = [row for row, cell in enumerate(cells) if "," in cell]
-        in_any_column = (
-            cell for one in self.columns for cell in one if "," in cell and NUMBER.fullmatch(cell)
+        if rows and (not self._has_decimal_commas or any("." in cell for cell in cells)):
+            raise self._ambiguous("comma", rows[0], column)
+
+    def _check_points(self, column: int) -> None:
+        """Beside decimal commas, 57.689 may be 57689."""
+        cells = self.columns[column]
+        if all(_THOUSANDS.fullmatch(cell) for cell in cells if "." in cell):
+            row = next((row for row, cell in enumerate(cells) if "." in cell), None)
+            if row is not None and self._has_decimal_commas:
+                raise self._ambiguous("point", row, column)
+
+    def _ambiguous(self, mark: str, row: int, column: int) -> InputError:
+        return InputError(
+            f"{self.path}, line {self.line_numbers[row]}: the {mark} in {self.columns[column][row]!r:.40} is "
+            "ambiguous: use decimal points in the whole table, and no thousands marks"
         )
-        grouped = all(map(_GROUPED_THOUSANDS.fullmatch, in_any_column))
-        if rows and (grouped or any("." in cell for cell in cells)):
-            raise InputError(
-                f"{self.path}, line {self.line_numbers[rows[0]]}: the comma in {cells[rows[0]]!r:.40} is "
-                "ambiguous: use points, and no thousands marks"
-            )
 
 
 def read_array(path: Path) -> np.ndarray:
@@ -132,7 +160,7 @@ def _parse(path: Path, version: object) -> Table:
         raise InputError(
             f"{path}, line {line}: not UTF-8 text, nor another format that is read here"
         ) from None
-    return Table(path, *split_table(path, content))
+    return Table(path, *split_table(path, content), unfinished_line=content.count("\n") + 1)
 
 
 def _check_size(path: Path, limit_mib: int) -> None:

@@ -38,6 +38,8 @@ def test_a_table_reads_back_exactly_however_it_was_saved(
         "1,500;-2,000\n300,000;0,250\n",
         '"1.5","-2"\n"300","0.25"\n',
         "1.5,-2,,\n,,,\n300,.25,,\n",
+        "1.5,-2 #first row\n300,.25,# second\n",
+        '1.5,-2\n"# a comment, as Excel saves it",\n300,.25\n',
         "1.5D0 −2 # first row\n3d2 +0.25",
     ],
 )
@@ -60,6 +62,9 @@ def test_spreadsheet_and_fortran_spellings_give_the_same_numbers(tmp_path, conte
         ("1 2 3\n\n4 5\n", "line 3: 2 values, but line 1 has 3"),
         ("1.25e-02\n2.50e-02\n3.75e-02\n5.00e-0", "line 4: the file seems cut short"),
         ("1,234;2\n3;4\n", "line 1: the comma in '1,234' is ambiguous"),
+        ('"57,689","1,280.85"\n"2,470",3\n', "line 1: the comma in '57,689' is ambiguous"),
+        ("163,5;950\n190,7;2.470\n", "line 2: the point in '2.470' is ambiguous"),
+        ('1,2,"two\nlines"\n3,4,a\n', "line 2: a quote has no partner"),
         ("0,1,2\n0.5,0.6,0.7\n", "line 1: 0, 1, 2, ... may be column numbers"),
         ("1 2\n3 4\n".encode("utf-16"), "line 1: not UTF-8"),
     ],

@@ -93,6 +93,8 @@ def _columns(path: Path) -> list[_Column]:
 def _text_values(table: Table, column: int) -> np.ndarray:
     """In a spectrum, a missing value is a bad pixel and no mistake."""
     missing = np.array([bool(_MISSING.fullmatch(cell)) for cell in table.columns[column]])
+    if missing.all():
+        raise InputError(f"{table.place(0, column)}: the whole column has no values: fill it or remove it")
     columns = list(table.columns)
     columns[column] = tuple(np.where(missing, "0", columns[column]).tolist())
     return np.where(missing, np.nan, replace(table, columns=columns).values(column, np.dtype(float)))

@@ -51,6 +51,12 @@ def test_columns_that_cannot_be_told_apart_must_be_named(tmp_path, quasar):
     assert read(path, z_qso=3.3, columns="skip,wavelength,flux,error,continuum").good.all()
 
 
+def test_a_column_with_no_values_is_named(tmp_path):
+    (path := tmp_path / "a.csv").write_text("wave,flux,continuum,error\n4000,1,2,\n4001,1,2,\n")
+    with pytest.raises(InputError, match=r"column 4 \(error\): the whole column has no values"):
+        read(path, z_qso=2.5)
+
+
 def test_a_mistake_in_a_zipped_file_is_placed_in_that_file(tmp_path):
     (path := tmp_path / "a.txt.gz").write_bytes(gzip.compress(b"4000 1\n4001 1\n4002 oops\n4003 1\n"))
     with pytest.raises(InputError, match=r"a\.txt\.gz, line 3, column 2"):

@@ -21,6 +21,9 @@ SAVED = {
     "comments": f"# by hand\n# {HEADER}\n\n{BODY}# end\n",
     "units row": f"{HEADER}\n-,kg,-,\n{BODY}",
     "trailing commas": CLEAN.replace("\n", ",\n"),
+    "empty last column": f"{HEADER},remarks\n" + BODY.replace("\n", ",\n"),
+    "comments beside": CLEAN.replace("dog", "dog # or a wolf"),
+    "no last newline": CLEAN.rstrip(),
     "capitals": f"{HEADER.upper()}\n{BODY}",
     "pandas": CLEAN.removeprefix("id"),
 }
@@ -57,6 +60,33 @@ def test_mistakes_are_placed(old, new, message):
     with pytest.raises(hpcml.InputError, match=message):
         column(CLEAN.replace(old, new), "length")
         column(CLEAN.replace(old, new), "kind")
+
+
+@pytest.mark.parametrize("last_line", ["4,dog,1.5e-3", "4,0.25,big cat"])
+def test_a_cut_in_the_last_line_is_called_a_cut(last_line):
+    rows = ["1,dog,2.5e-3", "2,dog,3.5e-3", "3,big cat,4.5e-3"]
+    if last_line.endswith("cat"):
+        rows = ["1,2.5,dog", "2,3.5,dog", "3,4.5,big cat"]
+    for end in range(1, len(last_line)):
+        with pytest.raises(hpcml.InputError, match=r"line 5.*cut short") as error:
+            column("\n".join(["a,b,c", *rows, last_line[:end]]), "c")
+        assert "#" not in str(error.value)
+
+
+def test_a_hash_in_a_name_or_a_label_is_no_comment():
+    text = '# of rooms,kind\n1,type #1\n2,type #2\n3,C#\n4,"a # b"\n'
+    assert column(text, "kind") == ["type #1", "type #2", "C#", "a # b"]
+    assert column("id,# of rooms\n1,3\n2,5\n", "# of rooms") == [3, 5]
+
+
+@pytest.mark.parametrize("form", ["{}.5 cm", "{}%", "${}", "{}\xa0689"])
+def test_measurements_with_units_or_spaces_are_not_taken_for_classes(form):
+    def table(values):
+        return "id;size\n" + "".join(f"{row};{form.format(value)}\n" for row, value in enumerate(values))
+
+    with pytest.raises(hpcml.InputError, match=r"line 2, column 2.*write the number alone"):
+        column(table([11, 12, 13, 14]), "size")
+    assert column(table([10, 20, 10, 20]), "size")[0] == form.format(10)
 
 
 def test_a_first_row_with_a_gap_is_not_taken_for_a_title():
