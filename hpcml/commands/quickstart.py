@@ -9,6 +9,7 @@ from hpcml.commands.simulate import simulate
 from hpcml.commands.train import sweep, train
 from hpcml.commands.use import evaluate
 from hpcml.files import StrPath
+from hpcml.runs.profile import Profile
 
 _SAMPLES, _SPECTRA_EPOCHS, _TRIALS, _MEMBERS = 1280, 18, 12, 10
 _SIGHTLINES, _FOREST_EPOCHS = 4096, 12
@@ -38,8 +39,9 @@ def quickstart(folder: StrPath = "quickstart", say: Callable[[str], object] = la
     announce("simulate", "forest", sightlines, f"sightlines={_SIGHTLINES}")
     simulate("forest", sightlines, {"sightlines": _SIGHTLINES})
     keys = {"data": sightlines, "epochs": _FOREST_EPOCHS}
-    announce("train", "forest/resnet", *(f"{key}={keys[key]}" for key in keys), "--run", forest)
-    train("forest/resnet", keys, run=forest)
+    # A first run is often on a laptop or a login node, where threads would wait for each other's busy cores.
+    announce("train", "forest/resnet", *(f"{key}={keys[key]}" for key in keys), "--cpus", 1, "--run", forest)
+    train("forest/resnet", keys, run=forest, on=Profile(cpus_per_node=1))
     announce("evaluate", forest)
     scores = evaluate(forest).metrics
     say(f"  Temperature: test error {scores['mae']:.0f} K; a constant's is {scores['constant_mae']:.0f} K")
