@@ -9,6 +9,7 @@ from torch import nn
 
 from hpcml.engine import checkpoints, hardware
 from hpcml.engine.assembly import Assembly
+from hpcml.engine.objective import lay_out
 from hpcml.engine.prediction import Committee, Prediction
 from hpcml.engine.task import Task
 from hpcml.errors import InputError
@@ -40,6 +41,7 @@ class Ensemble:
                 model.load_state_dict(checkpoints.read(member.weights).tensors)
             except RuntimeError as error:
                 raise InputError(f"{member.weights} does not fit this model and store: {error}") from None
+            lay_out(model, member.record().shortcuts)
             self.models[member.name] = model.to(self.device).eval()
 
     def predict(self, observed: Any, **conditions: Any) -> Prediction:

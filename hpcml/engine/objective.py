@@ -38,6 +38,14 @@ class _KeyedDropout(nn.Dropout):
         return input * (bits >= int(self.p * 2**32) - 2**31) / (1 - self.p)
 
 
+def lay_out(model: nn.Module, shortcuts: Collection[str]) -> None:
+    """Convolutions give their results the layout of their weights."""
+    layout = torch.channels_last if CHANNELS_LAST in shortcuts else torch.contiguous_format
+    for parameter in model.parameters():
+        if parameter.dim() == 4:
+            parameter.data = parameter.data.clone(memory_format=layout)
+
+
 class Objective(nn.Module):
     """A module, so that DDP sees the whole loss as one forward pass whatever methods the task calls."""
 
@@ -50,10 +58,7 @@ class Objective(nn.Module):
 
     def use(self, shortcuts: Collection[str]) -> None:
         if (CHANNELS_LAST in shortcuts) != (CHANNELS_LAST in self.shortcuts):
-            layout = torch.channels_last if CHANNELS_LAST in shortcuts else torch.contiguous_format
-            for parameter in self.model.parameters():
-                if parameter.dim() == 4:
-                    parameter.data = parameter.data.clone(memory_format=layout)
+            lay_out(self.model, shortcuts)
         for module in self.dropouts:
             module.__class__ = _KeyedDropout if KEYED_DROPOUT in shortcuts else nn.Dropout
             vars(module)["masks"] = self._masks

@@ -1,5 +1,7 @@
 """Gross mistakes in users' spectra, which would otherwise get a confident wrong answer."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from hpcml.errors import InputError
@@ -14,6 +16,8 @@ _FLOOR_TOLERANCE = 0.15
 """How far a user's mean noise may lie from the training's, in its level and in its shape."""
 _LEVEL_TOLERANCE = 0.2
 """How far the floor found in spectra may lie from the one stated: five times the scatter of that estimate."""
+_BAND_TOLERANCE = 0.35
+"""The same for one band alone, whose estimate scatters by 6%."""
 _BRIGHT_SIGNAL = 0.03
 """The most that a signal lowers the floor found, as a multiple of that for 100 hours."""
 
@@ -21,34 +25,39 @@ _BRIGHT_SIGNAL = 0.03
 _ROWS, _INNER, _OUTER = slice(5, None), 6, 9
 
 
-def check_values(observed: np.ndarray) -> None:
+def check_values(observed: np.ndarray, first: int = 0) -> None:
+    """Messages count the observations from `first`."""
     if observed.shape[1:] != bands.SHAPE:
         raise InputError(
             f"the spectra have shape {observed.shape}, not (N, 3, 10, 10): observation, band, k∥, k⊥"
         )
-    for index, spectra in enumerate(observed):
-        if mistake := _wrong_values(spectra):
-            raise InputError(f"observation {index}: {mistake}")
+    for index, mistake in _wrong_values(observed):
+        raise InputError(f"observation {first + index}: {mistake}")
 
 
-def _wrong_values(spectra: np.ndarray) -> str | None:
-    if not spectra.any():
-        return "every value is zero"
-    if (median := np.median(spectra, axis=(1, 2)).max()) > MAX_MEDIAN_POWER:
-        return f"a median power of {median:.3g} looks like mK²: give {bands.POWER_UNIT}, dividing by 1e6"
-    if spectra.max() < MIN_PEAK_POWER and spectra.min() >= 0:
-        return f"the power is {spectra.max():.3g} at most, far below any signal: give {bands.POWER_UNIT}"
-    if negative := np.count_nonzero(spectra < 0):
-        return (
-            f"{negative} cells are negative, as if the noise were subtracted: "
-            "give the power with its noise, to a model trained with that noise"
-        )
-    return None
+def _wrong_values(observed: np.ndarray) -> Iterator[tuple[int, str]]:
+    cells = observed.reshape(len(observed), len(bands.NAMES), -1)
+    median = np.median(cells, axis=2).max(axis=1)
+    peak, negative = cells.max(axis=(1, 2)), (cells < 0).sum(axis=(1, 2))
+    for one in _places(~cells.any(axis=(1, 2))):
+        yield one, "every value is zero"
+    unit = bands.POWER_UNIT
+    for one in _places(median > MAX_MEDIAN_POWER):
+        yield one, f"a median power of {median[one]:.3g} looks like mK²: give {unit}, dividing by 1e6"
+    for one in _places((peak < MIN_PEAK_POWER) & (negative == 0)):
+        yield one, f"the power is {peak[one]:.3g} at most, far below any signal: give {unit}"
+    remedy = "give the power with its noise, to a model trained with that noise"
+    for one in _places(negative > 0):
+        yield one, f"{negative[one]} cells are negative, as if the noise were subtracted: {remedy}"
+
+
+def _places(wrong: np.ndarray) -> list[int]:
+    return np.flatnonzero(wrong).tolist()
 
 
 def check_floor(floor: np.ndarray, name: str) -> None:
     """A user's mean noise (3, 10, 10) must have the shape of the one that models train with."""
-    if mistake := _wrong_values(floor):
+    for _, mistake in _wrong_values(floor[None]):
         raise InputError(f"{name}: {mistake}")
     if _misfit(floor) > _FLOOR_TOLERANCE:
         if _misfit(floor.swapaxes(1, 2)) <= _FLOOR_TOLERANCE:
@@ -75,40 +84,38 @@ def has_noise(spectra: np.ndarray) -> bool:
     return not all(_matches(float(noise_level(one).mean()), 0) for one in (spectra, spectra.swapaxes(1, 2)))
 
 
-def check_noise(observed: np.ndarray, levels: np.ndarray, trained: Noise, stated: bool) -> None:
+def check_noise(observed: np.ndarray, levels: np.ndarray, trained: Noise, stated: bool, first: int) -> None:
     """Each observation must hold the floor that it is said to, and the model must know that floor."""
     low, high = LEVELS[trained]
-    for index, (spectra, level) in enumerate(zip(observed, levels, strict=True)):
-        if not low * (1 - _FLOOR_TOLERANCE) <= level <= high * (1 + _FLOOR_TOLERANCE):
-            raise InputError(f"noise= gives {_describe(level)}, but {_model_has(trained, level)}")
-        by_band = zip(bands.NAMES, noise_level(spectra), noise_level(spectra.swapaxes(1, 2)), strict=True)
-        for band, found, transposed in by_band:
-            where = f"observation {index}: {band}"
-            if transposed > found and not _matches(transposed, 0):
-                raise InputError(
-                    f"{where} looks transposed, as its noise rises down the rows: rows are k∥ and columns k⊥"
-                )
-            if not _matches(found, level):
-                known = stated and trained == "ska" and not _matches(found, 0)
-                conflict = f"noise= gives {_describe(level)}" if known else _model_has(trained, found)
-                raise InputError(f"{where} has {_describe(found)}, but {conflict}")
-        # The three bands together tell the floor more closely than one does.
-        found = float(noise_level(spectra).mean())
-        if (
-            level
-            and not (1 - _LEVEL_TOLERANCE) * level - _BRIGHT_SIGNAL < found < (1 + _LEVEL_TOLERANCE) * level
-        ):
+    for level in levels[(levels < low * (1 - _FLOOR_TOLERANCE)) | (levels > high * (1 + _FLOOR_TOLERANCE))]:
+        raise InputError(f"noise= gives {_describe(level)}, but {_model_has(trained, level)}")
+
+    by_band, if_transposed = noise_level(observed), noise_level(observed.swapaxes(2, 3))
+    transposed = (if_transposed > by_band) & ~_matches(if_transposed, 0)
+    for index, band in np.argwhere(transposed | ~_matches(by_band, levels[:, None])):
+        where, found = f"observation {first + index}: {bands.NAMES[band]}", by_band[index, band]
+        if transposed[index, band]:
             raise InputError(
-                f"observation {index} has {_describe(found)}, not {_describe(level)}: "
-                "give its mean noise as noise=FILES, to a model with task.noise=ska"
+                f"{where} looks transposed, as its noise rises down the rows: rows are k∥ and columns k⊥"
             )
+        known = stated and trained == "ska" and not _matches(found, 0)
+        conflict = f"noise= gives {_describe(levels[index])}" if known else _model_has(trained, found)
+        raise InputError(f"{where} has {_describe(found)}, but {conflict}")
+
+    # The three bands together tell the floor more closely than one does.
+    pooled = by_band.mean(axis=1)
+    for index in _places(~_matches(pooled, levels, _LEVEL_TOLERANCE)):
+        raise InputError(
+            f"observation {first + index} has {_describe(pooled[index])}, not {_describe(levels[index])}: "
+            "give its mean noise as noise=FILES, to a model with task.noise=ska"
+        )
 
 
-def _matches(found: float, level: float) -> bool:
-    if level == 0:
-        return found < NAMED_LEVELS["ska-1000h"] / 3
-    # Scatter moves one band's estimate by 6% of itself.
-    return 0.65 * level - _BRIGHT_SIGNAL < found < 1.35 * level
+def _matches(
+    found: np.ndarray | float, level: np.ndarray | float, tolerance: float = _BAND_TOLERANCE
+) -> np.ndarray:
+    near = ((1 - tolerance) * level - _BRIGHT_SIGNAL < found) & (found < (1 + tolerance) * level)
+    return np.where(level == 0, found < NAMED_LEVELS["ska-1000h"] / 3, near)
 
 
 def _describe(level: float) -> str:

@@ -1,14 +1,18 @@
 """Users' spectra: the challenge's text files, one for each band, or one .npy."""
 
 import re
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from hpcml.engine.prediction import finite_array
 from hpcml.errors import InputError
 from hpcml.reionization import bands
+from hpcml.stores.importing.contents import Contents
+from hpcml.stores.importing.fields import regroup
 from hpcml.stores.text import read_array
 
 _BANDS = len(bands.NAMES)
@@ -21,16 +25,44 @@ _REDSHIFT = re.compile(r"(?<![a-z])z[-_= ]?0?([5-9](?:[.p]\d+)?)(?!\d)", re.IGNO
 class Spectra(NamedTuple):
     power: np.ndarray
     """Shape (observations, band, k∥, k⊥)."""
-    files: np.ndarray | None
+    files: np.ndarray | None = None
     """Where each band of each observation was read from."""
+    before: int = 0
+    after: int = 0
+    """Observations in the other blocks of a large file."""
+
+    @classmethod
+    def of(cls, observed: Any) -> "Spectra":
+        """From a caller's array, or from Spectra. Float32."""
+        spectra = observed if isinstance(observed, cls) else cls(observed)
+        return spectra._replace(power=finite_array(spectra.power))
+
+    @property
+    def total(self) -> int:
+        return self.before + len(self.power) + self.after
 
 
 def read_spectra(files: Sequence[Path]) -> Spectra:
+    return next(read_blocks(files, sys.maxsize))
+
+
+def read_blocks(files: Sequence[Path], size: int) -> Iterator[Spectra]:
+    """A .npy is read `size` observations at a time."""
     if len(files) == 1 and files[0].suffix.lower() == ".npy":
-        spectra = read_array(files[0])
-        if spectra.ndim > 4 or spectra.shape[-3:] != bands.SHAPE:
-            raise InputError(f"{files[0]}: has shape {spectra.shape}, not (3, 10, 10) or (N, 3, 10, 10)")
-        return Spectra(spectra.reshape(-1, *bands.SHAPE), files=None)
+        return _npy_blocks(files[0], size)
+    return iter([_read_triples(files)])
+
+
+def _npy_blocks(file: Path, size: int) -> Iterator[Spectra]:
+    field = Contents.of(file).fields[0].checked()
+    if len(field.shape) > 4 or field.shape[-3:] != bands.SHAPE:
+        raise InputError(f"{file}: has shape {field.shape}, not (3, 10, 10) or (N, 3, 10, 10)")
+    field = field.as_one_row() if field.shape == bands.SHAPE else field
+    for index, block in enumerate(regroup(field.blocks(), size)):
+        yield Spectra(block, before=index * size, after=field.shape[0] - index * size - len(block))
+
+
+def _read_triples(files: Sequence[Path]) -> Spectra:
     if not files or len(files) % _BANDS:
         raise InputError(f"got {len(files)} file(s): give three, one for each band, or one .npy")
     triples = band_triples(files)

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from hpcml.engine.prediction import Table, finite_array
+from hpcml.engine.prediction import Table
 from hpcml.errors import InputError
 from hpcml.options import Options
 from hpcml.reionization import bands, checks
-from hpcml.reionization.files import read_spectra
+from hpcml.reionization.files import Spectra, read_spectra
 from hpcml.reionization.noise import FLOOR_100H, NAMED_LEVELS, Noise
 
 
@@ -22,21 +22,22 @@ class Conditions(Options):
 
 def subtract_floor(observed: Any, conditions: Conditions, trained: Noise) -> tuple[np.ndarray, np.ndarray]:
     """The signal (N, 3, 10, 10), and each observation's floor as a multiple of that for 100 hours."""
-    power = finite_array(observed)
-    checks.check_values(power)
+    spectra = Spectra.of(observed)
+    power = spectra.power
+    checks.check_values(power, spectra.before)
     noise = conditions.noise or trained
     if noise == "ska":
         raise InputError("say which noise the spectra hold: noise=ska-100h, noise=ska-1000h or noise=FILES")
     if isinstance(noise, str) and noise in NAMED_LEVELS:
         floors = NAMED_LEVELS[noise] * FLOOR_100H[None, :, None, :]
     else:
-        floors = _read_floors(noise, len(power))
+        floors = _read_floors(noise, spectra)
     levels = np.broadcast_to(np.median(floors / FLOOR_100H[:, None, :], axis=(1, 2, 3)), len(power))
-    checks.check_noise(power, levels, trained, stated=conditions.noise is not None)
+    checks.check_noise(power, levels, trained, stated=conditions.noise is not None, first=spectra.before)
     return (power - floors).astype(np.float32), levels.astype(np.float32)
 
 
-def _read_floors(given: str | Path | list[Path], observations: int) -> np.ndarray:
+def _read_floors(given: str | Path | list[Path], spectra: Spectra) -> np.ndarray:
     patterns = (
         given if isinstance(given, list) else [given] if Path(given).exists() else str(given).split(",")
     )
@@ -46,8 +47,10 @@ def _read_floors(given: str | Path | list[Path], observations: int) -> np.ndarra
             raise InputError(f"noise={pattern} is no file, and none of {', '.join(NAMED_LEVELS)}")
         files += found
     floors = read_spectra(files).power
-    if len(floors) not in (1, observations):
-        raise InputError(f"noise= names {len(floors)} sets of three bands, for {observations} observation(s)")
+    if len(floors) not in (1, spectra.total):
+        raise InputError(f"noise= has {len(floors)} sets of three bands, for {spectra.total} observation(s)")
+    if len(floors) > 1:
+        floors = floors[spectra.before :][: len(spectra.power)]
     for floor in floors:
         checks.check_floor(floor, f"noise={files[0]}, ...")
     return floors
@@ -78,11 +81,11 @@ class Origin:
         return {name: column.ravel() for name, column in columns.items()}
 
     def notes(self) -> list[str]:
+        """The same words for each block of a large file, so that they are said once."""
         typical, furthest = self.training_distances[[50, 100]]
-        if not (outside := np.flatnonzero((self.distance > furthest).any(axis=1))).size:
+        if not (self.distance > furthest).any():
             return []
         return [
-            f"{len(outside)} observation(s), the first being number {outside[0]}, lie outside the training "
-            f"set, at distances up to {self.distance.max():.3g} where it has {typical:.2g} and at most "
-            f"{furthest:.3g}: the answer for them is an extrapolation"
+            f"spectra with a distance over {furthest:.3g} lie outside the training set, whose median is "
+            f"{typical:.2g}: the answer for them is an extrapolation"
         ]

@@ -15,6 +15,7 @@ from hpcml.engine.prediction import Committee, Table
 from hpcml.engine.task import Batch
 from hpcml.errors import InputError
 from hpcml.reionization import bands
+from hpcml.reionization.files import Spectra
 from hpcml.reionization.observations import Conditions, Origin
 from hpcml.reionization.scaling import SpectrumScale
 from hpcml.reionization.simulator.sources import PRIOR_HIGH, PRIOR_LOW, Sources
@@ -131,11 +132,11 @@ class HistoryPosteriorTask(SpectraTask[HistoryOptions], PosteriorTask[HistoryOpt
         return self.science_figures(prediction, batch) | self.posterior_figures(prediction, batch)
 
     def block_size(self, conditions: HistoryConditions) -> int:
-        return max(2, DRAWS_IN_A_BLOCK // (conditions.draws or DEFAULT_DRAWS))
+        return max(1, DRAWS_IN_A_BLOCK // (conditions.draws or DEFAULT_DRAWS))
 
     def answer(self, committee: Committee, observed: Any, conditions: HistoryConditions) -> History:
         x, origin = self.prepare(committee, observed, conditions)
-        default = _CUBE_DRAWS if len(origin.distance) == 1 else DEFAULT_DRAWS
+        default = _CUBE_DRAWS if Spectra.of(observed).total == 1 else DEFAULT_DRAWS
         draws = self.draw(committee, x, conditions.draws or default)
         names, notes = [*_NAMES, *self.names[self.spectra :]], origin.notes()
         if self.spectra == 1:

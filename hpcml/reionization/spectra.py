@@ -15,8 +15,8 @@ from hpcml.engine.prediction import Committee
 from hpcml.engine.task import Batch, Task
 from hpcml.errors import InputError
 from hpcml.options import Options
-from hpcml.reionization import bands, checks, networks, noise
-from hpcml.reionization.files import Spectra, read_spectra
+from hpcml.reionization import bands, networks, noise
+from hpcml.reionization.files import Spectra, read_blocks
 from hpcml.reionization.noise import Noise
 from hpcml.reionization.observations import Conditions, Origin, subtract_floor
 from hpcml.reionization.scaling import SpectrumScale
@@ -152,11 +152,7 @@ class SpectraTask(Task[OptionsT]):
     # Users' own inputs
 
     def read(self, files: Sequence[Path], conditions: Any) -> Iterator[Spectra]:
-        power, sources = read_spectra(files)
-        checks.check_values(power)  # Here, where a message can give the observation's number among all.
-        size = self.block_size(conditions)
-        blocks = 1 if sources is not None else max(1, len(power) // size)
-        yield from (Spectra(block, sources) for block in np.array_split(power, blocks))
+        return read_blocks(files, self.block_size(conditions))
 
     def block_size(self, conditions: Any) -> int:
         """How many observations of a large .npy to answer at once."""
@@ -166,8 +162,8 @@ class SpectraTask(Task[OptionsT]):
         self, committee: Committee, observed: Any, conditions: Conditions
     ) -> tuple[np.ndarray, Origin]:
         """The network's input, from spectra (N, 3, 10, 10) with their noise, or from files' Spectra."""
-        spectra = observed if isinstance(observed, Spectra) else Spectra(observed, files=None)
-        signal, levels = map(torch.from_numpy, subtract_floor(spectra.power, conditions, self.options.noise))
+        spectra = Spectra.of(observed)
+        signal, levels = map(torch.from_numpy, subtract_floor(spectra, conditions, self.options.noise))
         level = levels.repeat_interleave(_BANDS // self.spectra)[:, None, None, None]
         x = self._with_labels(self._by_example(signal), self._band_numbers(signal), level).numpy()
         # Every member has the same scale.

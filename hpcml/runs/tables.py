@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from hpcml.runs.records import Trial
 
 Columns = Mapping[str, "Sequence[Any] | np.ndarray"]
+_FORMULA_STARTS = tuple("=+-@\t\r")
+"""A spreadsheet would run text that starts with one of these."""
 
 
 def check_new_file(path: Path, suffix: str, force: bool) -> None:
@@ -34,10 +36,7 @@ def cell_text(value: Any) -> str:
 def _csv_cell(value: Any) -> Any:
     if isinstance(value, float) and math.isnan(value):
         return ""
-    # A spreadsheet would run text that starts like a formula.
-    return (
-        f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r")) else value
-    )
+    return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS) else value
 
 
 def _csv_column(values: Any) -> list[Any]:

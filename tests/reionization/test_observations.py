@@ -1,7 +1,10 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from hpcml.errors import InputError
+from hpcml.reionization.files import read_blocks
 from hpcml.reionization.noise import NAMED_LEVELS
 from hpcml.reionization.observations import Conditions, subtract_floor
 from tests.reionization.support import answer, batch_of, calibrated, floor, observe
@@ -94,4 +97,22 @@ def test_only_spectra_unlike_the_training_set_are_called_an_extrapolation(make_t
     spectra[1, :, 3] *= 30
     odd = answer(task, model, spectra[:2])
     assert odd.table()["distance"][3:].min() > usual.table()["distance"].max()
-    assert "1 observation(s), the first being number 1, lie outside" in odd.notes[0]
+    assert "lie outside the training set" in odd.notes[0]
+
+
+def test_a_large_file_keeps_its_numbers_and_its_own_floors_in_every_block(rows):
+    signal = rows["power"][:5].numpy()
+    floors = np.linspace(0.3, 0.9, 5)[:, None, None, None] * floor("ska-100h")
+    np.save("floors.npy", floors)
+
+    def subtracted(power):
+        np.save("power.npy", power)
+        blocks = read_blocks([Path("power.npy")], 2)
+        return [subtract_floor(block, Conditions(noise="floors.npy"), "ska")[0] for block in blocks]
+
+    np.testing.assert_allclose(np.concatenate(subtracted(signal + floors)), signal, atol=1e-6)
+    for factor, cause in (1e6, "mK²"), (2, "noise floor"):
+        power = signal + floors
+        power[3] *= factor
+        with pytest.raises(InputError, match=f"observation 3.*{cause}"):
+            subtracted(power)
