@@ -22,6 +22,8 @@ LOG_DENSITIES = (-5, 7)
 """A range that transforms in float32 can hold."""
 SHOCK_KMS = 25.0
 """The Gaussian σ of the surroundings whose density decides whether gas has been shocked."""
+OUTFLOW_KMS = 24.0
+"""Pressure drives gas down the gradient of ln ρ, at up to this squared times the gradient in s/km."""
 
 
 class Gas(NamedTuple):
@@ -133,18 +135,20 @@ def _restructure(
     clumps = clumps * (dice.uniform(0, 0.6) * freedom)
     feeding = clumps * (0.4j * k[:, :waves] / (k[:, :waves].square() + 0.01**2))
     stirring = chance * (1j * dice.uniform(0, 5) * freedom)
-    velocity = velocity + torch.fft.irfft(feeding + stirring, length)
 
-    # Pressure rounds the peaks, and then spreads their mass, with its momentum.
+    # Pressure rounds the peaks, drives gas out of them, and spreads their mass, with its momentum.
     rounded = torch.fft.rfft(log_density) * _diffusion(radians, dice.uniform(0, 14) * pressure / pixel_kms)
+    gradient = rounded[:, :waves] * (1j * k[:, :waves] * grid.gaussian(k[:, :waves], OUTFLOW_KMS / 2))
+    outflow = gradient * -(dice.uniform(0, OUTFLOW_KMS) * pressure).square()
+    velocity = velocity + grid.real_field(feeding + stirring + outflow, length)
     rounded[:, :waves] += clumps
-    density = torch.fft.irfft(rounded, length).clamp_(*LOG_DENSITIES).exp_()
+    density = grid.real_field(rounded, length).clamp_(*LOG_DENSITIES).exp_()
     mass, momentum = torch.fft.rfft(density), torch.fft.rfft(density * velocity)
     spread = _diffusion(radians, dice.uniform(0, 12) * pressure / pixel_kms)
     density = torch.fft.irfft(mass * spread, length).clamp_(min=1e-3)
     velocity = torch.fft.irfft(momentum * spread, length).div_(density)
     surroundings = torch.fft.irfft(mass * grid.gaussian(k, SHOCK_KMS), length)
-    return density, velocity, surroundings, torch.fft.irfft(chance, length)
+    return density, velocity, surroundings, grid.real_field(chance, length)
 
 
 def _diffusion(radians: Tensor, sigma_pixels: Tensor) -> Tensor:

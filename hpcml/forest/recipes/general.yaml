@@ -1,6 +1,6 @@
 # One network for any spectrum, trained on gas, patches and instruments that vary from example to example.
 data: forest.zarr
-epochs: 100
+epochs: 250
 batch_size: 32
 lr: 5e-3
 weight_decay: 2e-2
