@@ -31,24 +31,30 @@ def full_disk_named(path: Path) -> Iterator[None]:
         ) from error
 
 
-def write_atomic(path: Path, content: bytes | str, mode: int = 0o666) -> None:
-    """After a crash or a full disk, `path` holds either the old content or the new."""
+@contextmanager
+def replacing(path: Path, mode: int = 0o666) -> Iterator[Path]:
+    """An empty file to fill. After a crash or a full disk, `path` holds either the old content or the new."""
     partial = path.with_name(f".{secrets.token_hex(4)}.partial")
     with full_disk_named(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-                file.write(content.encode() if isinstance(content, str) else content)
-                file.flush()
+            partial.touch(mode, exist_ok=False)
+            yield partial
+            with partial.open("r+b") as file:
                 os.fsync(file.fileno())
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
 
 
+def write_atomic(path: Path, content: bytes | str, mode: int = 0o666) -> None:
+    with replacing(path, mode) as partial:
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
 def remove_partial_files(folder: Path) -> None:
     """Drop what killed writers left. Only the folder's owner may call this."""
-    for path in folder.rglob(".*.partial"):
+    for path in (*folder.rglob(".*.partial"), *folder.rglob(".tmp??????")):  # The second are safetensors'.
         path.unlink(missing_ok=True)
 
 

@@ -1,4 +1,4 @@
-"""The plain loop's parts in a LightningModule, under the default Trainer with no progress bar."""
+"""The plain loop's parts in a LightningModule, under the default Trainer with nothing printed."""
 
 import logging
 import warnings
@@ -39,7 +39,11 @@ def best_score(recipe: Recipe, schema: Schema, data: Data) -> float:
     module = Module(parts)
     with scratch() as folder:
         trainer = lightning.Trainer(
-            max_epochs=recipe.epochs, devices=1, enable_progress_bar=False, default_root_dir=folder
+            max_epochs=recipe.epochs,
+            devices=1,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+            default_root_dir=folder,
         )
         trainer.fit(module, parts.training, parts.validation)
     return min(module.scores)

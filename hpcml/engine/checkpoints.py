@@ -1,6 +1,8 @@
 """Checkpoints and weights: safetensors with a JSON header, so that loading runs no code."""
 
 import json
+import os
+import re
 import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -8,11 +10,11 @@ from typing import Any, NamedTuple
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors.torch import save_file
 from torch import Tensor
 
 from hpcml.errors import InputError
-from hpcml.files import check_format, write_atomic
+from hpcml.files import check_format, replacing
 
 FORMAT_VERSION = 1
 KEEP = 2
@@ -53,8 +55,16 @@ def write(path: Path, tensors: Mapping[str, Tensor], values: dict[str, Any]) -> 
         "checksum": _checksum(Saved(plain, values)),
         "values": values,
     }
-    # One key: safetensors orders several at random, and equal weights should make equal files.
-    write_atomic(path, save(plain, {"hpcml": json.dumps(header)}))
+    with replacing(path) as partial:
+        mode = partial.stat().st_mode
+        try:
+            # One key: safetensors orders several at random, and equal weights should make equal files.
+            save_file(plain, partial, {"hpcml": json.dumps(header)})
+        except SafetensorError as error:
+            if code := re.search(r"os error (\d+)", str(error)):
+                raise OSError(int(code[1]), os.strerror(int(code[1])), str(path)) from error
+            raise
+        partial.chmod(mode)  # safetensors makes it private, whatever the umask.
 
 
 def read(path: Path) -> Saved:

@@ -108,6 +108,8 @@ def test_checkpoints_hold_any_tensor_and_no_pickle(tmp_path):
     saved = checkpoints.read(tmp_path / "file")
     assert saved.values == {"step": 1}
     assert all(torch.equal(saved.tensors[name], tensor) for name, tensor in tensors.items())
+    (tmp_path / "ordinary").touch()
+    assert (tmp_path / "file").stat().st_mode == (tmp_path / "ordinary").stat().st_mode
     torch.save(tensors, tmp_path / "pickle")
     with pytest.raises(hpcml.InputError, match="damaged"):
         checkpoints.read(tmp_path / "pickle")
