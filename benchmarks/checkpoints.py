@@ -1,6 +1,6 @@
 """The share of training time that goes to checkpoints, curves, status files and the log.
 
-Each recipe has its own checkpoint interval. The save at the end counts, so short runs overstate the share.
+Each recipe has its own length and checkpoint interval. The save at the end counts.
 """
 
 import time
@@ -14,7 +14,7 @@ from hpcml.engine.journal import Journal
 from hpcml.runs.folder import Run
 
 TARGET = 0.03
-EPOCHS = {common.SE_CNN: 18, "forest/paper": 5}
+RECIPES = common.SE_CNN, "forest/paper"
 """The smallest checkpoints of the papers' models, and the largest."""
 
 
@@ -35,8 +35,8 @@ class Stopwatch:
 
 def main() -> None:
     verdicts = common.Verdicts()
-    for recipe, epochs in EPOCHS.items():
-        keys, watch = {"data": common.store(recipe.partition("/")[0]), "epochs": epochs}, Stopwatch()
+    for recipe in RECIPES:
+        keys, watch = {"data": common.store(recipe.partition("/")[0])}, Stopwatch()
         timed = {name: watch.wrap(getattr(Journal, name)) for name in ("begin", "report", "save")}
         with common.scratch() as folder, patch.multiple(Journal, **timed):
             hpcml.train(recipe, keys, run=folder)  # One member trains in this very process.

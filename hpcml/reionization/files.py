@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hpcml.engine.prediction import finite_array
 from hpcml.errors import InputError
 from hpcml.reionization import bands
 from hpcml.stores.importing.contents import Contents
@@ -33,13 +32,8 @@ class Spectra(NamedTuple):
 
     @classmethod
     def of(cls, observed: Any) -> "Spectra":
-        """From a caller's array, or from Spectra. Float32."""
-        spectra = observed if isinstance(observed, cls) else cls(observed)
-        return spectra._replace(power=finite_array(spectra.power))
-
-    @property
-    def total(self) -> int:
-        return self.before + len(self.power) + self.after
+        """A caller's array is not checked yet."""
+        return observed if isinstance(observed, cls) else cls(observed)
 
 
 def read_spectra(files: Sequence[Path]) -> Spectra:

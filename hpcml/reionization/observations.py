@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hpcml.engine.prediction import Table
+from hpcml.engine.prediction import Table, finite_array
 from hpcml.errors import InputError
 from hpcml.options import Options
 from hpcml.reionization import bands, checks
@@ -23,7 +23,7 @@ class Conditions(Options):
 def subtract_floor(observed: Any, conditions: Conditions, trained: Noise) -> tuple[np.ndarray, np.ndarray]:
     """The signal (N, 3, 10, 10), and each observation's floor as a multiple of that for 100 hours."""
     spectra = Spectra.of(observed)
-    power = spectra.power
+    power = finite_array(spectra.power)
     checks.check_values(power, spectra.before)
     noise = conditions.noise or trained
     if noise == "ska":
@@ -47,8 +47,9 @@ def _read_floors(given: str | Path | list[Path], spectra: Spectra) -> np.ndarray
             raise InputError(f"noise={pattern} is no file, and none of {', '.join(NAMED_LEVELS)}")
         files += found
     floors = read_spectra(files).power
-    if len(floors) not in (1, spectra.total):
-        raise InputError(f"noise= has {len(floors)} sets of three bands, for {spectra.total} observation(s)")
+    total = spectra.before + len(spectra.power) + spectra.after
+    if len(floors) not in (1, total):
+        raise InputError(f"noise= has {len(floors)} sets of three bands, for {total} observation(s)")
     if len(floors) > 1:
         floors = floors[spectra.before :][: len(spectra.power)]
     for floor in floors:

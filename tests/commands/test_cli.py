@@ -45,15 +45,22 @@ def test_a_mistake_gets_one_line_and_exit_2_before_anything_starts(
     assert sorted(path.name for path in tmp_path.iterdir()) == ["toy.yaml", "toy.zarr"]
 
 
-def test_help_and_status_import_nothing_heavy(recipe):
+def test_quick_commands_import_nothing_heavy(recipe, tmp_path):
     hpcml.train(recipe)
-    for command in ("--help", "status"):
+    (tmp_path / "rows.csv").write_text("x,y\n" + "".join(f"{row},{row / 2}\n" for row in range(40)))
+    for command, needed in (
+        ("--help", set()),
+        ("status", set()),
+        ("import rows.csv --out rows.zarr x=x y=y", {"numpy", "zarr"}),
+    ):
         done = subprocess.run(
-            [sys.executable, "-X", "importtime", "-m", "hpcml", command], capture_output=True, text=True
+            [sys.executable, "-X", "importtime", "-m", "hpcml", *command.split()],
+            capture_output=True,
+            text=True,
         )
         imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
         assert done.returncode == 0 and "typer" in imported
-        assert imported.isdisjoint({"torch", "numpy", "ray", "zarr"})
+        assert imported.isdisjoint({"torch", "numpy", "ray", "zarr"} - needed)
 
 
 def test_results_come_as_json(recipe, store):
