@@ -39,7 +39,7 @@ def _wrong_values(observed: np.ndarray) -> Iterator[tuple[int, str]]:
     cells = observed.reshape(len(observed), len(bands.NAMES), -1)
     median = np.median(cells, axis=2).max(axis=1)
     peak, negative = cells.max(axis=(1, 2)), (cells < 0).sum(axis=(1, 2))
-    for one in _places(~cells.any(axis=(1, 2))):
+    for one in _places((peak == 0) & (negative == 0)):
         yield one, "every value is zero"
     unit = bands.POWER_UNIT
     for one in _places(median > MAX_MEDIAN_POWER):
