@@ -7,6 +7,7 @@ from pathlib import Path
 from hpcml import plugins
 from hpcml.errors import InputError, unknown
 from hpcml.files import StrPath
+from hpcml.runs.provenance import PACKAGE_FOLDER
 
 
 def yaml_files(folder: Path, prefix: str = "") -> dict[str, Path]:
@@ -14,14 +15,16 @@ def yaml_files(folder: Path, prefix: str = "") -> dict[str, Path]:
     return {prefix + path.relative_to(folder).with_suffix("").as_posix(): path for path in paths}
 
 
-def shipped(package: str, prefix: str = "") -> dict[str, Path]:
-    return yaml_files(Path(str(files(package))), prefix)
+def shipped(folder: str) -> dict[str, Path]:
+    """A wheel has the folder inside the package, and a checkout has it beside."""
+    inside = PACKAGE_FOLDER / folder
+    return yaml_files(inside if inside.is_dir() else PACKAGE_FOLDER.with_name(folder))
 
 
 def recipes() -> dict[str, Path]:
     found: dict[str, Path] = {}
     for name, point in sorted(plugins.registered("recipe").items()):
-        found |= shipped(point.module, "" if name == "hpcml" else f"{name}/")
+        found |= yaml_files(Path(str(files(point.module))), "" if name == "hpcml" else f"{name}/")
     return found
 
 

@@ -54,9 +54,7 @@ class Profile(Options):
         if name is None or isinstance(name, Profile):
             return name or Profile()
         config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "hpcml" / "launch"
-        known = (
-            catalog.shipped("hpcml.launch") | catalog.yaml_files(config) | catalog.yaml_files(Path("launch"))
-        )
+        known = catalog.shipped("launch") | catalog.yaml_files(config) | catalog.yaml_files(Path("launch"))
         path = catalog.find("profile", name, known)
         values = yamlio.read_mapping(path)
         try:

@@ -46,7 +46,7 @@ class Dimension(Options):
 
 
 def load_space(name: StrPath) -> dict[str, Dimension]:
-    path = catalog.find("space", name, catalog.shipped("hpcml.tune_spaces"))
+    path = catalog.find("space", name, catalog.shipped("tune_spaces"))
     entries = yamlio.read_mapping(path)
     for section in SECTIONS:
         if isinstance(entries.get(section), dict):

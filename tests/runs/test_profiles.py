@@ -10,7 +10,7 @@ from hpcml.runs.profile import minutes
 from tests.support import write_yaml
 
 
-@pytest.mark.parametrize("name", catalog.shipped("hpcml.launch"))
+@pytest.mark.parametrize("name", catalog.shipped("launch"))
 def test_each_built_in_profile_plans_a_run(recipe, name):
     assert "# Resources: " in hpcml.train(recipe, seeds=4, on=name, dry_run=True).preview
 

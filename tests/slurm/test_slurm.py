@@ -6,7 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import hpcml.launch
 import pytest
 
 import hpcml
@@ -171,7 +170,6 @@ def test_training_queues_behind_a_simulation_array():
 
 def test_a_queued_job_runs_the_code_that_was_submitted(recipe, tmp_path, monkeypatch):
     package = shutil.copytree(Path(hpcml.__file__).parent, tmp_path / "checkout/hpcml")
-    shutil.copytree(Path(hpcml.launch.__file__).parent, package / "launch")
     mine = shutil.copy(TOY, tmp_path / "mine.py")
     write_yaml(tmp_path / "held.yaml", launcher="slurm", sbatch={"hold": True})
     monkeypatch.setenv("PYTHONPATH", str(package.parent))

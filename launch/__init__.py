@@ -1,1 +1,0 @@
-"""Site profiles. They ship in the wheel as hpcml.launch."""

@@ -1,1 +1,0 @@
-"""Search spaces. They ship in the wheel as hpcml.tune_spaces."""
