@@ -52,6 +52,7 @@ def test_two_workers_match_one_to_rounding_though_nothing_divides_evenly(recipe)
     assert_same_to_rounding(together, hpcml.train(recipe, FLOAT32, seeds=3, on=cpus(1)))
 
 
+@pytest.mark.faults
 def test_a_run_resumes_on_another_number_of_workers(recipe):
     command = start_cli("train", recipe, "precision=float32", "task.step_seconds=0.05", "--run", "run")
     wait_for_more_saved("run")

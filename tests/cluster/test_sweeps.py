@@ -60,6 +60,7 @@ def test_a_sweep_prunes_picks_a_winner_trains_its_ensemble_and_extends(recipe, s
     assert "Importance of each setting" in page and "Score against ensemble size" in page
 
 
+@pytest.mark.faults
 def test_a_killed_sweep_reruns_no_finished_trial_and_continues_the_running_ones(recipe, space, tmp_path):
     words = (
         "sweep",
@@ -105,6 +106,7 @@ def test_a_killed_sweep_reruns_no_finished_trial_and_continues_the_running_ones(
     assert member.weights.read_bytes() == results(hpcml.train(recipe, cut_short.values))["seed-0"][0]
 
 
+@pytest.mark.faults
 def test_failed_trials_are_recorded_with_their_cause_and_the_sweep_goes_on(recipe, tmp_path):
     space = write_yaml(tmp_path / "faults.yaml", **{"task.fault": {"grid": ["nan", "memory", "death", None]}})
     run = Run(hpcml.sweep(recipe, space=space, search="grid", on=TWO_CPUS))
@@ -115,6 +117,7 @@ def test_failed_trials_are_recorded_with_their_cause_and_the_sweep_goes_on(recip
     assert run.winner() == healthy and hpcml.status(run)[0].state == "done"
 
 
+@pytest.mark.faults
 def test_trials_that_a_bug_spoilt_run_again_once_it_is_fixed(recipe, space, tmp_path):
     (tmp_path / "mine.py").write_text(TOY.read_text().replace("time.sleep(", "time.slep("))
     with pytest.raises(hpcml.RunError, match=r"no trial finished.*slep"):
@@ -124,6 +127,7 @@ def test_trials_that_a_bug_spoilt_run_again_once_it_is_fixed(recipe, space, tmp_
     assert run.winner() and not any(trial.error for trial in run.trials())
 
 
+@pytest.mark.faults
 def test_asha_prunes_ddp_trials_without_deadlock(recipe, tmp_path):
     space = write_yaml(tmp_path / "rates.yaml", lr={"grid": [0.05, 1e-6, 1e-7]})
     cli("sweep", recipe, "epochs=3", "--space", space, "--workers", 2, "--cpus", 2, "--run", "run")
