@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Idle OpenMP threads would spin, and take the core from the other tests.
+TWO_AT_A_TIME := OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: install quickstart test test-faults test-slurm test-gpu lint benchmark
 
@@ -14,12 +16,11 @@ $(VENV)/installed: requirements.txt setup.cfg
 quickstart: install
 	$(BIN)/hpcml quickstart
 
-# Idle OpenMP threads would spin, and take the core from the other tests.
 test: install
-	OMP_WAIT_POLICY=passive $(BIN)/pytest -m "not faults" --numprocesses 2 --dist loadfile
+	$(TWO_AT_A_TIME) -m "not faults"
 
 test-faults: install
-	$(BIN)/pytest -m faults
+	$(TWO_AT_A_TIME) -m faults
 
 # As root, with the packages named in tests/slurm/cluster.py.
 test-slurm: install
