@@ -1,7 +1,5 @@
 """Gross mistakes in users' spectra, which would otherwise get a confident wrong answer."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from hpcml.errors import InputError
@@ -31,34 +29,36 @@ def check_values(observed: np.ndarray, first: int = 0) -> None:
         raise InputError(
             f"the spectra have shape {observed.shape}, not (N, 3, 10, 10): observation, band, k∥, k⊥"
         )
-    for index, mistake in _wrong_values(observed):
-        raise InputError(f"observation {first + index}: {mistake}")
+    if mistake := _wrong_values(observed):
+        raise InputError(f"observation {first + mistake[0]}: {mistake[1]}")
 
 
-def _wrong_values(observed: np.ndarray) -> Iterator[tuple[int, str]]:
+def _wrong_values(observed: np.ndarray) -> tuple[int, str] | None:
+    """The place of an observation whose values cannot be right, and why."""
     cells = observed.reshape(len(observed), len(bands.NAMES), -1)
     median = np.median(cells, axis=2).max(axis=1)
     peak, negative = cells.max(axis=(1, 2)), (cells < 0).sum(axis=(1, 2))
-    for one in _places((peak == 0) & (negative == 0)):
-        yield one, "every value is zero"
+    if (one := _first((peak == 0) & (negative == 0))) is not None:
+        return one, "every value is zero"
     unit = bands.POWER_UNIT
-    for one in _places(median > MAX_MEDIAN_POWER):
-        yield one, f"a median power of {median[one]:.3g} looks like mK²: give {unit}, dividing by 1e6"
-    for one in _places((peak < MIN_PEAK_POWER) & (negative == 0)):
-        yield one, f"the power is {peak[one]:.3g} at most, far below any signal: give {unit}"
+    if (one := _first(median > MAX_MEDIAN_POWER)) is not None:
+        return one, f"a median power of {median[one]:.3g} looks like mK²: give {unit}, dividing by 1e6"
+    if (one := _first((peak < MIN_PEAK_POWER) & (negative == 0))) is not None:
+        return one, f"the power is {peak[one]:.3g} at most, far below any signal: give {unit}"
     remedy = "give the power with its noise, to a model trained with that noise"
-    for one in _places(negative > 0):
-        yield one, f"{negative[one]} cells are negative, as if the noise were subtracted: {remedy}"
+    if (one := _first(negative > 0)) is not None:
+        return one, f"{negative[one]} cells are negative, as if the noise were subtracted: {remedy}"
+    return None
 
 
-def _places(wrong: np.ndarray) -> list[int]:
-    return np.flatnonzero(wrong).tolist()
+def _first(wrong: np.ndarray) -> int | None:
+    return int(wrong.argmax()) if wrong.any() else None
 
 
 def check_floor(floor: np.ndarray, name: str) -> None:
     """A user's mean noise (3, 10, 10) must have the shape of the one that models train with."""
-    for _, mistake in _wrong_values(floor[None]):
-        raise InputError(f"{name}: {mistake}")
+    if mistake := _wrong_values(floor[None]):
+        raise InputError(f"{name}: {mistake[1]}")
     if _misfit(floor) > _FLOOR_TOLERANCE:
         if _misfit(floor.swapaxes(1, 2)) <= _FLOOR_TOLERANCE:
             raise InputError(f"{name} looks transposed: rows are k∥ and columns k⊥")
@@ -87,12 +87,14 @@ def has_noise(spectra: np.ndarray) -> bool:
 def check_noise(observed: np.ndarray, levels: np.ndarray, trained: Noise, stated: bool, first: int) -> None:
     """Each observation must hold the floor that it is said to, and the model must know that floor."""
     low, high = LEVELS[trained]
-    for level in levels[(levels < low * (1 - _FLOOR_TOLERANCE)) | (levels > high * (1 + _FLOOR_TOLERANCE))]:
-        raise InputError(f"noise= gives {_describe(level)}, but {_model_has(trained, level)}")
+    unknown = levels[(levels < low * (1 - _FLOOR_TOLERANCE)) | (levels > high * (1 + _FLOOR_TOLERANCE))]
+    if unknown.size:
+        raise InputError(f"noise= gives {_describe(unknown[0])}, but {_model_has(trained, unknown[0])}")
 
     by_band, if_transposed = noise_level(observed), noise_level(observed.swapaxes(2, 3))
     transposed = (if_transposed > by_band) & ~_matches(if_transposed, 0)
-    for index, band in np.argwhere(transposed | ~_matches(by_band, levels[:, None])):
+    if (place := _first(transposed | ~_matches(by_band, levels[:, None]))) is not None:
+        index, band = divmod(place, len(bands.NAMES))
         where, found = f"observation {first + index}: {bands.NAMES[band]}", by_band[index, band]
         if transposed[index, band]:
             raise InputError(
@@ -104,9 +106,9 @@ def check_noise(observed: np.ndarray, levels: np.ndarray, trained: Noise, stated
 
     # The three bands together tell the floor more closely than one does.
     pooled = by_band.mean(axis=1)
-    for index in _places(~_matches(pooled, levels, _LEVEL_TOLERANCE)):
+    if (one := _first(~_matches(pooled, levels, _LEVEL_TOLERANCE))) is not None:
         raise InputError(
-            f"observation {first + index} has {_describe(pooled[index])}, not {_describe(levels[index])}: "
+            f"observation {first + one} has {_describe(pooled[one])}, not {_describe(levels[one])}: "
             "give its mean noise as noise=FILES, to a model with task.noise=ska"
         )
 

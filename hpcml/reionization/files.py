@@ -1,7 +1,6 @@
 """Users' spectra: the challenge's text files, one for each band, or one .npy."""
 
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,9 +9,7 @@ import numpy as np
 
 from hpcml.errors import InputError
 from hpcml.reionization import bands
-from hpcml.stores.importing.contents import Contents
-from hpcml.stores.importing.fields import regroup
-from hpcml.stores.text import read_array
+from hpcml.stores.text import finite_copy, map_npy, read_array
 
 _BANDS = len(bands.NAMES)
 _MHZ = r"(?<!\d)(?<!\d\.)(\d{3}(?:\.\d+)?)(?!\.?\d)"
@@ -30,38 +27,42 @@ class Spectra(NamedTuple):
     after: int = 0
     """Observations in the other blocks of a large file."""
 
+    @property
+    def total(self) -> int:
+        return self.before + len(self.power) + self.after
+
     @classmethod
     def of(cls, observed: Any) -> "Spectra":
         """A caller's array is not checked yet."""
         return observed if isinstance(observed, cls) else cls(observed)
 
 
-def read_spectra(files: Sequence[Path]) -> Spectra:
-    return next(read_blocks(files, sys.maxsize))
+def read_spectra(files: Sequence[Path], first: int = 0, count: int | None = None) -> Spectra:
+    """`count` observations from `first` on, and by default all."""
+    if len(files) != 1 or files[0].suffix.lower() != ".npy":
+        return _read_triples(files, first, count)
+    stored = map_npy(files[0])
+    if stored.ndim > 4 or stored.shape[-3:] != bands.SHAPE:
+        raise InputError(f"{files[0]}: has shape {stored.shape}, not (3, 10, 10) or (N, 3, 10, 10)")
+    stored = stored.reshape(-1, *bands.SHAPE)
+    power = finite_copy(files[0], stored[first:][:count], first)
+    return Spectra(power, before=first, after=len(stored) - first - len(power))
 
 
 def read_blocks(files: Sequence[Path], size: int) -> Iterator[Spectra]:
-    """A .npy is read `size` observations at a time."""
-    if len(files) == 1 and files[0].suffix.lower() == ".npy":
-        return _npy_blocks(files[0], size)
-    return iter([_read_triples(files)])
+    """The file is mapped anew for each block, so that the pages of earlier ones are let go."""
+    yield (block := read_spectra(files, 0, size))
+    while block.after:
+        yield (block := read_spectra(files, block.before + size, size))
 
 
-def _npy_blocks(file: Path, size: int) -> Iterator[Spectra]:
-    field = Contents.of(file).fields[0].checked()
-    if len(field.shape) > 4 or field.shape[-3:] != bands.SHAPE:
-        raise InputError(f"{file}: has shape {field.shape}, not (3, 10, 10) or (N, 3, 10, 10)")
-    field = field.as_one_row() if field.shape == bands.SHAPE else field
-    for index, block in enumerate(regroup(field.blocks(), size)):
-        yield Spectra(block, before=index * size, after=field.shape[0] - index * size - len(block))
-
-
-def _read_triples(files: Sequence[Path]) -> Spectra:
+def _read_triples(files: Sequence[Path], first: int, count: int | None) -> Spectra:
     if not files or len(files) % _BANDS:
         raise InputError(f"got {len(files)} file(s): give three, one for each band, or one .npy")
     triples = band_triples(files)
-    power = np.array([[read_band(file) for file in triple] for triple in triples])
-    return Spectra(power, np.array(triples, dtype=str))
+    chosen = triples[first:][:count]
+    power = np.array([[read_band(file) for file in triple] for triple in chosen])
+    return Spectra(power, np.array(chosen, dtype=str), first, len(triples) - first - len(chosen))
 
 
 def read_band(file: Path) -> np.ndarray:

@@ -46,12 +46,10 @@ def _read_floors(given: str | Path | list[Path], spectra: Spectra) -> np.ndarray
         if not (found := [pattern] if pattern.exists() else sorted(pattern.parent.glob(pattern.name))):
             raise InputError(f"noise={pattern} is no file, and none of {', '.join(NAMED_LEVELS)}")
         files += found
-    floors = read_spectra(files).power
-    total = spectra.before + len(spectra.power) + spectra.after
-    if len(floors) not in (1, total):
-        raise InputError(f"noise= has {len(floors)} sets of three bands, for {total} observation(s)")
-    if len(floors) > 1:
-        floors = floors[spectra.before :][: len(spectra.power)]
+    sets = read_spectra(files, count=1).total
+    if sets not in (1, spectra.total):
+        raise InputError(f"noise= has {sets} sets of three bands, for {spectra.total} observation(s)")
+    floors = read_spectra(files, spectra.before if sets > 1 else 0, len(spectra.power)).power
     for floor in floors:
         checks.check_floor(floor, f"noise={files[0]}, ...")
     return floors

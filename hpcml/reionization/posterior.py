@@ -136,9 +136,7 @@ class HistoryPosteriorTask(SpectraTask[HistoryOptions], PosteriorTask[HistoryOpt
 
     def answer(self, committee: Committee, observed: Any, conditions: HistoryConditions) -> History:
         x, origin = self.prepare(committee, observed, conditions)
-        spectra = Spectra.of(observed)
-        is_alone = len(origin.distance) == 1 and not (spectra.before or spectra.after)
-        default = _CUBE_DRAWS if is_alone else DEFAULT_DRAWS
+        default = _CUBE_DRAWS if Spectra.of(observed).total == 1 else DEFAULT_DRAWS
         draws = self.draw(committee, x, conditions.draws or default)
         names, notes = [*_NAMES, *self.names[self.spectra :]], origin.notes()
         if self.spectra == 1:

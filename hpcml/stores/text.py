@@ -114,9 +114,13 @@ def read_array(path: Path) -> np.ndarray:
     """The finite numbers in a .npy file, in its own shape, or else in a text table. Float64."""
     if path.suffix.lower() != ".npy":
         return read_table(path)
+    return finite_copy(path, map_npy(path, MAX_NPY_MIB))
+
+
+def map_npy(path: Path, limit_mib: float = np.inf) -> np.ndarray:
+    """Mapping the file checks the header against its length before any memory is taken."""
     try:
-        _check_size(path, MAX_NPY_MIB)
-        # Mapping the file checks the header against its length before any memory is taken.
+        _check_size(path, limit_mib)
         stored = np.lib.format.open_memmap(path, mode="r")
     except InputError:
         raise
@@ -128,10 +132,17 @@ def read_array(path: Path) -> np.ndarray:
         raise InputError(f"{path}: holds {stored.dtype}, not real numbers")
     if stored.size == 0:
         raise InputError(f"{path}: holds no numbers")
-    array = np.array(stored, dtype=np.float64, order="C")
-    if not np.isfinite(array).all():
-        index = tuple(np.argwhere(~np.isfinite(array))[0].tolist())
-        raise InputError(f"{path}: the value at {list(index)} is {array[index]}, not a finite number")
+    return stored
+
+
+def finite_copy(path: Path, rows: np.ndarray, first: int = 0) -> np.ndarray:
+    """As float64. The rows are those of the file from `first` on."""
+    array = np.array(rows, dtype=np.float64, order="C", ndmin=1)
+    if not (finite := np.isfinite(array)).all():
+        row, *rest = index = tuple(np.argwhere(~finite)[0].tolist())
+        raise InputError(
+            f"{path}: the value at {[first + row, *rest]} is {array[index]}, not a finite number"
+        )
     return array
 
 
@@ -163,7 +174,7 @@ def _parse(path: Path, version: object) -> Table:
     return Table(path, *split_table(path, content), unfinished_line=content.count("\n") + 1)
 
 
-def _check_size(path: Path, limit_mib: int) -> None:
+def _check_size(path: Path, limit_mib: float) -> None:
     size_mib = path.stat().st_size / 2**20
     if size_mib > limit_mib:
         raise InputError(f"{path}: {size_mib:.0f} MiB is over the limit of {limit_mib} MiB: split the file")

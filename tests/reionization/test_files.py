@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hpcml.errors import InputError
-from hpcml.reionization.files import read_spectra
+from hpcml.reionization.files import read_blocks, read_spectra
 
 SPECTRA = np.random.default_rng(0).random((2, 3, 10, 10))
 
@@ -45,6 +45,28 @@ def test_one_npy_holds_one_observation_or_many(tmp_path, array):
     np.testing.assert_array_equal(
         read_spectra([tmp_path / "a.npy"]).power, array.reshape(-1, 3, 10, 10), strict=True
     )
+
+
+def test_blocks_know_their_place_among_all_the_observations(tmp_path):
+    np.save(tmp_path / "a.npy", SPECTRA)
+    for files in [tmp_path / "a.npy"], save(tmp_path, [f"{letter}.txt" for letter in "abcdef"]):
+        blocks = list(read_blocks(files, 1))
+        assert [(block.before, block.after) for block in blocks] == [(0, 1), (1, 0)]
+        np.testing.assert_array_equal(np.concatenate([block.power for block in blocks]), SPECTRA)
+
+
+@pytest.mark.parametrize(
+    ("array", "cause"),
+    [
+        (np.zeros(2, [("true", float, (3, 10, 10)), ("observed", float, (3, 10, 10))]), "not real numbers"),
+        (SPECTRA.astype(str), "not real numbers"),
+        (SPECTRA * [[[[1]]], [[[np.nan]]]], r"\[1, 0, 0, 0\] is nan"),
+    ],
+)
+def test_a_npy_of_anything_but_finite_numbers_is_refused(tmp_path, array, cause):
+    np.save(tmp_path / "a.npy", array)
+    with pytest.raises(InputError, match=cause):
+        list(read_blocks([tmp_path / "a.npy"], 1))
 
 
 @pytest.mark.parametrize(
