@@ -187,6 +187,7 @@ def test_a_shard_lost_while_streaming_stops_the_job_and_blames_no_member(
     run = Run(hpcml.train(recipe, STREAMED, on=ONE_CPU))
     (twin,) = twins(run, tmp_path)
     looks = iter(range(99))
-    with pytest.raises(JobError, match="x/c/1/0 is missing"):
+    # It may go between the reading thread's check and its read.
+    with pytest.raises(JobError, match=r"x/c/1/0 is missing|No such file.*x/c/1/0"):
         train_pack(run, [twin], lambda: next(looks) == 2 and (store / "x/c/1/0").unlink())
     assert twin.record().state != "failed"
