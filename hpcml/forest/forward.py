@@ -1,6 +1,9 @@
 """The forward model: from gas in real space to absorption in redshift space."""
 
+import logging
 import math
+from collections.abc import Callable
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -11,6 +14,8 @@ WINDOW = 4.0
 """Profiles are followed to at least this many b, where they have fallen to 10⁻⁷."""
 NARROWEST_PIXELS = 0.1
 """A floor on b, which keeps gas at 0 K finite. Such a line already lies within its nearest pixel."""
+
+logger = logging.getLogger(__name__)
 
 
 def optical_depth(
@@ -50,13 +55,33 @@ def optical_depth(
     shift = velocity / pixel_kms
     width = temperature.sqrt().mul_(DOPPLER_KMS / pixel_kms).clamp_(NARROWEST_PIXELS, widest)
 
-    if tau.device.type == "cpu":
-        from hpcml.forest import kernel  # Only CPUs pay for importing numba.
-
-        return kernel.deposit(tau, shift, width, WINDOW).reshape(shape)
+    if kernel := _kernel_for(tau.device):
+        return kernel(tau, shift, width, WINDOW).reshape(shape)
     if max_temperature_k is None:
         widest = float(width.nan_to_num().max())
     return deposit(tau, shift, width, reach=math.ceil(WINDOW * widest)).reshape(shape)
+
+
+@cache
+def _kernel_for(device: torch.device) -> Callable[[Tensor, Tensor, Tensor, float], Tensor] | None:
+    """Each is imported here, since its compiler is slow to import."""
+    if device.type == "cpu":
+        from hpcml.forest import cpu_kernel
+
+        return cpu_kernel.deposit
+    if device.type != "cuda":
+        return None
+    try:
+        from hpcml.forest import gpu_kernel
+
+        line = torch.ones(1, 1, device=device)
+        gpu_kernel.deposit(line, line, line, WINDOW)
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:  # Triton needs a C compiler, which some compute nodes lack.
+        logger.warning("the forward model runs without its GPU kernel, and so far more slowly: %s", error)
+        return None
+    return gpu_kernel.deposit
 
 
 def deposit(tau: Tensor, shift: Tensor, width: Tensor, reach: int) -> Tensor:

@@ -1,4 +1,6 @@
+import logging
 import math
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -33,21 +35,27 @@ def by_definition(tau, velocity, temperature, pixel_kms):
     return forward.deposit(tau, velocity / pixel_kms, width, math.ceil(forward.WINDOW * width.max()))
 
 
-both_paths = pytest.mark.parametrize("model", [optical_depth, by_definition])
+def on_gpu(tau, velocity, temperature, pixel_kms):
+    return optical_depth(tau.cuda(), velocity.cuda(), temperature.cuda(), pixel_kms).cpu()
 
 
-@both_paths
+KERNELS = [optical_depth, pytest.param(on_gpu, marks=pytest.mark.gpu)]
+each_path = pytest.mark.parametrize("model", [*KERNELS, by_definition])
+
+
+@each_path
 @seeded
 @given(gases())
 def test_total_optical_depth_is_conserved(model, gas):
     torch.testing.assert_close(model(*gas).sum(1), gas[0].sum(1), rtol=1e-5, atol=0)
 
 
+@pytest.mark.parametrize("model", KERNELS)
 @seeded
 @given(gases())
-def test_the_cpu_kernel_matches_the_definition(gas):
+def test_each_kernel_matches_the_definition(model, gas):
     expected = by_definition(*gas)
-    torch.testing.assert_close(optical_depth(*gas), expected, rtol=2e-3, atol=1e-6 * float(expected.max()))
+    torch.testing.assert_close(model(*gas), expected, rtol=2e-3, atol=1e-6 * float(expected.max()))
 
 
 @seeded
@@ -59,7 +67,7 @@ def test_the_sightline_has_no_ends(gas, shift):
     torch.testing.assert_close(rolled, expected, rtol=1e-4, atol=1e-6 * float(expected.max()))
 
 
-@both_paths
+@each_path
 @pytest.mark.parametrize(("temperature_k", "pixel_kms"), [(2e4, 10.0), (3e5, 0.5)])
 def test_one_cloud_gives_a_doppler_profile_at_its_own_velocity(model, temperature_k, pixel_kms):
     tau = torch.zeros(1, 2048)
@@ -72,7 +80,7 @@ def test_one_cloud_gives_a_doppler_profile_at_its_own_velocity(model, temperatur
     torch.testing.assert_close(result[0], expected, rtol=0, atol=1e-3 * float(expected.max()))
 
 
-@both_paths
+@each_path
 @pytest.mark.parametrize(("field", "value"), [(0, math.inf), (1, math.nan), (1, math.inf)])
 def test_a_bad_value_spoils_its_own_sightline_and_no_other(model, field, value):
     fields = torch.tensor([1, 0, 1e4])[:, None, None].repeat(1, 2, 100)
@@ -100,14 +108,20 @@ def test_with_a_ceiling_other_devices_never_read_a_value_back():
 
 
 @pytest.mark.gpu
-def test_a_gpu_repeats_itself_and_agrees_with_the_cpu(mocks):
+@pytest.mark.parametrize("has_compiler", [True, False])
+def test_a_gpu_repeats_itself_and_agrees_with_the_cpu(mocks, monkeypatch, caplog, has_compiler):
+    monkeypatch.setattr(forward, "_kernel_for", forward._kernel_for.__wrapped__)
+    monkeypatch.setattr(logging.getLogger("hpcml"), "propagate", True)
+    if not has_compiler:
+        monkeypatch.setattr("hpcml.forest.gpu_kernel.deposit", Mock(side_effect=RuntimeError("no compiler")))
     fields = [mocks[name] for name in ("tau_real", "velocity", "temperature")]
-    first, second = (optical_depth(*(field.cuda() for field in fields), 10.0).cpu() for _ in range(2))
+    first, second = (on_gpu(*fields, 10.0) for _ in range(2))
+    assert ("without its GPU kernel" in caplog.text) != has_compiler
     assert torch.equal(first, second)
     torch.testing.assert_close((-first).exp(), (-optical_depth(*fields, 10.0)).exp(), rtol=0, atol=1e-3)
 
 
-@both_paths
+@each_path
 def test_it_matches_the_optical_depth_that_nyx_computed(model, reference_data):
     path = reference_data / "forest" / "nyx_z4.5_ovt_tau.fits"
     box, skewers = fits.getdata(path, 1)[0], fits.getdata(path, 2)
