@@ -1,7 +1,7 @@
 """Dividing hardware among independent pieces of work."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hpcml.errors import InputError
 from hpcml.runs.jobs import JobRecord
@@ -46,8 +46,13 @@ class Plan:
     at_once: int
 
     @classmethod
-    def make(cls, job: JobRecord, resources: Resources, pieces: int, trials: bool = False) -> "Plan":
-        """`pieces` counts the finished ones too, so that a resumed run gets the same number of threads."""
+    def make(cls, job: JobRecord, resources: Resources, pieces: int, apart: bool = False) -> "Plan":
+        """`pieces` counts the finished ones too, so that a resumed run gets the same number of threads.
+
+        A run's members share a GPU as a pack. Pieces that are `apart`, such as trials, share it as processes.
+        """
+        if not job.members_per_gpu:
+            resources = replace(resources, gpus=0)
         sharing = job.members_per_gpu if job.workers == 1 and resources.gpus else 1
         devices = min(resources.gpus or resources.cpus, resources.cpus)
         if job.workers > resources.nodes * devices:
@@ -55,13 +60,12 @@ class Plan:
                 f"{job.workers} workers need a CPU{' and a GPU' if resources.gpus else ''} each, "
                 f"but there are {resources}: lower --workers, or ask for more in the profile"
             )
-        # Trials start and stop on their own, so they share a GPU as processes; members share it as a pack.
-        processes_per_device = min(sharing, resources.cpus // devices) if trials else 1
+        processes_per_device = min(sharing, resources.cpus // devices) if apart else 1
         lanes = min(pieces, resources.nodes * devices * processes_per_device // job.workers)
         processes_per_node = math.ceil(lanes * job.workers / resources.nodes)
         threads = min(resources.cpus // processes_per_node, job.max_threads or resources.cpus)
         gpus = math.floor(1000 / math.ceil(processes_per_node / devices)) / 1000 if resources.gpus else 0
-        at_once = 1 if trials else min(sharing, math.ceil(pieces / lanes))
+        at_once = 1 if apart else min(sharing, math.ceil(pieces / lanes))
         return cls(lanes, job.workers, threads, gpus, at_once)
 
     def __str__(self) -> str:

@@ -25,7 +25,8 @@ class Reproducing(Work):
         }
 
     def _plan(self, resources: Resources) -> Plan:
-        return Plan.make(self.job, resources, sum(training.size for training in self._runs) or 1)
+        members = sum(training.size for training in self._runs)
+        return Plan.make(self.job, resources, members or 1, apart=True)
 
     def needs_ray(self, resources: Resources) -> bool:
         side_by_side = (

@@ -47,7 +47,7 @@ class Simulating(Work):
         return [shard for shard in self._writer.missing_shards() if self.part.owns(str(shard))]
 
     def _plan(self, resources: Resources) -> Plan:
-        return Plan.make(self.job, resources, max(1, len(self._missing())))
+        return Plan.make(self.job, resources, max(1, len(self._missing())), apart=True)
 
     def needs_ray(self, resources: Resources) -> bool:
         return self._plan(resources).lanes > 1

@@ -17,7 +17,7 @@ _UPDATE_HINT = ". After a fix to your code, use `hpcml resume --update-code`"
 def first_plan(job: JobRecord, run: RunRecord, resources: Resources) -> Plan:
     """For a sweep's trials, or for a plain run's members."""
     if run.sweep:
-        return Plan.make(job, resources, run.counts.trials or 10**9, trials=True)
+        return Plan.make(job, resources, run.counts.trials or 10**9, apart=True)
     return Plan.make(job, resources, run.counts.seeds)
 
 

@@ -64,6 +64,7 @@ def reproduce(
                 raise InputError(f"{live.label} is at work on {place.path}: wait for it or cancel it")
             return job
         _lay_out(place, paper, chosen)
+        job.members_per_gpu = min(run.members_per_gpu for run in place.record().runs.values())
         return None if place.is_finished() else job
 
     def fraction_done() -> float:

@@ -47,9 +47,10 @@ def simulate(
     schema = describe(code.portable(kind), simulation)
     jobs = store_jobs(path)
     record = JobRecord(kind="simulate", target=path, profile=Profile.load(on), max_threads=1)
+    record.members_per_gpu = simulation.processes_per_gpu
     launch.check_launch(record, after)
     resources = Resources.requested(record.profile)
-    plan = Plan.make(record, resources, len(schema.shards))
+    plan = Plan.make(record, resources, len(schema.shards), apart=True)
     if dry_run:
         record.shares = launch.array_shares(record, plan, list(map(str, schema.shards)))
         work = f"{len(schema.shards)} shards on {resources}, {plan}"

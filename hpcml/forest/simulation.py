@@ -98,6 +98,11 @@ class ForestSimulation(Simulation[ForestOptions]):
             "spacing_mpc_h": SPACING_MPC_H,
         }
 
+    @property
+    def processes_per_gpu(self) -> int:
+        """One alone spends most of its time compressing."""
+        return 4
+
     def splits(self) -> Mapping[str, np.ndarray]:
         return self.layout.splits()
 

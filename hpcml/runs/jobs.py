@@ -25,6 +25,7 @@ class JobRecord(Record):
     workers: PositiveInt = 1
     max_threads: int | None = None
     members_per_gpu: int = 1
+    """Or trials, or simulating processes. 0 if the work has no use for a GPU."""
     shares: list[list[str]] | None = None
     """In an array, the members or shards of each part."""
     name: str = ""

@@ -50,6 +50,11 @@ class Simulation(ABC, Generic[OptionsT]):
         """JSON values that hold for every row."""
         return {}
 
+    @property
+    def processes_per_gpu(self) -> int:
+        """How many may share one. With 0 it runs on all the cores instead."""
+        return 1
+
     @abstractmethod
     def splits(self) -> Mapping[str, np.ndarray]:
         """The row numbers of `train`, `validation` and `test`. A row may be in none."""

@@ -20,9 +20,9 @@ def job(**keys):
     st.integers(1, 200),
     st.booleans(),
 )
-def test_a_plan_always_fits_its_hardware(resources, record, pieces, trials):
+def test_a_plan_always_fits_its_hardware(resources, record, pieces, apart):
     assume(record.workers <= resources.nodes * min(resources.cpus, resources.gpus or resources.cpus))
-    plan = Plan.make(record, resources, pieces, trials)
+    plan = Plan.make(record, resources, pieces, apart)
     processes = math.ceil(plan.lanes * plan.workers / resources.nodes)
     assert 1 <= plan.lanes <= pieces and plan.threads >= 1 and plan.at_once >= 1
     assert processes * plan.threads <= resources.cpus
@@ -33,8 +33,12 @@ def test_members_get_a_core_each_or_share_a_gpu():
     small = job(max_threads=1, members_per_gpu=16)
     assert Plan.make(small, Resources(1, 64, 0), 10) == Plan(10, 1, 1, 0, 1)
     assert Plan.make(small, Resources(1, 8, 2), 10) == Plan(2, 1, 1, 1, 5)
-    assert Plan.make(small, Resources(1, 8, 2), 32, trials=True) == Plan(8, 1, 1, 0.25, 1)
+    assert Plan.make(small, Resources(1, 8, 2), 32, apart=True) == Plan(8, 1, 1, 0.25, 1)
     assert Plan.make(job(workers=4), Resources(2, 32, 4), 10) == Plan(2, 4, 8, 1, 1)
+
+
+def test_work_with_no_use_for_a_gpu_gets_every_core():
+    assert Plan.make(job(members_per_gpu=0), Resources(1, 16, 1), 100, apart=True) == Plan(16, 1, 1, 0, 1)
 
 
 @given(st.integers(3, 500), st.integers(1, 20))

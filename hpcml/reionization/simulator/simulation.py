@@ -106,6 +106,11 @@ class ReionizationSimulation(Simulation[ReionizationOptions]):
     def attributes(self) -> Mapping[str, Any]:
         return bands.STORE_ATTRIBUTES
 
+    @property
+    def processes_per_gpu(self) -> int:
+        """One alone leaves the GPU waiting for random numbers and kernel launches."""
+        return 4 if (self.options.simulator, self.options.sources) == ("builtin", "park") else 0
+
     def splits(self) -> Mapping[str, np.ndarray]:
         shares = PAPER_SPLIT if self.options.split == "paper" else (0, 0, 1)
         # Fields are independent draws, so consecutive blocks of whole fields are already random splits.
