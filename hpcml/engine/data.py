@@ -15,6 +15,7 @@ from hpcml.stores.store import Store
 
 PROBE_EXAMPLES = 64
 """Enough to try a shortcut on."""
+_GPU_EVALUATION_VALUES = 2**20
 
 Selections = Generator[Tensor, None, None]
 """One for each step, of shape (2, batch size): where its examples are, and the keys of their draws."""
@@ -134,7 +135,10 @@ class Examples:
 
     def evaluation_batches(self, batch_size: int) -> Sequence[Tensor]:
         """The positions of all examples, in order. Without gradients, a few training batches fit at once."""
-        return torch.arange(len(self), device=self.device).split(2 * batch_size)
+        batches = 2
+        if self.device.type == "cuda":  # Small ones would leave it waiting for kernel launches.
+            batches = min(16, max(2, _GPU_EVALUATION_VALUES // (batch_size * self.values_per_example)))
+        return torch.arange(len(self), device=self.device).split(batches * batch_size)
 
     def fixed_batches(self, batch_size: int, rank: int = 0, workers: int = 1) -> Iterator[Batch]:
         """One worker's share of all examples, in order."""

@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
+import torch
 from pydantic import Field
 
 from hpcml.engine.ensemble import Ensemble
+from hpcml.engine.hardware import true_float32
 from hpcml.engine.paper import Findings, Paper, PaperOptions, PlannedRun, PlannedStore
 from hpcml.forest.paper import cells, gas_figures, published, result_figures, tables
 from hpcml.forest.paper.bubbles import BubbleMap, bubble_map
@@ -23,6 +26,8 @@ PAPER, GENERAL = "forest/paper", "forest/general"
 GENERAL_RUN, RELATION_RUN = "general", "random-relation"
 _THINNING = 10
 """A cell with no network of its own is scored on every tenth test sightline, which keeps the grid cheap."""
+_THREADS_PER_LANE, _MOST_LANES = 3, 6
+"""Much of scoring a cell runs on one thread, so several are scored at once. Each takes about 2 GiB."""
 _EXAMPLES = [Cell(3.0, None, 20_000, 50), Cell(3.0, None, 30_000, 66.67)]
 """Those of the paper's Figure 5."""
 _NOTES = [
@@ -72,13 +77,20 @@ class _Results:
         self._runs, self._gases = runs, gases
         self._general = {GENERAL: Ensemble(runs[GENERAL_RUN])} if GENERAL_RUN in runs else {}
         self._scores: dict[str, dict[Cell, Score]] = {PAPER: {}, GENERAL: {}}
-        for cell in cells.GRID:
-            if cell.redshift in gases and (networks := self._networks(cell)):
-                gas = gases[cell.redshift]
-                task = gas.task(cell)
-                batch = gas.observe(task, slice(None, None, 1 if PAPER in networks else _THINNING))
-                for name, network in networks.items():
-                    self._scores[name][cell] = score(network, task, batch)
+        lanes = min(_MOST_LANES, math.ceil(torch.get_num_threads() / _THREADS_PER_LANE))
+        # Predictions set this and put it back, which lanes may do in any order if it is set throughout.
+        with true_float32(), ThreadPoolExecutor(lanes) as pool:
+            for cell, scores in zip(cells.GRID, pool.map(self._score_cell, cells.GRID), strict=True):
+                for name, one in scores.items():
+                    self._scores[name][cell] = one
+
+    def _score_cell(self, cell: Cell) -> dict[str, Score]:
+        if cell.redshift not in self._gases or not (networks := self._networks(cell)):
+            return {}
+        gas = self._gases[cell.redshift]
+        task = gas.task(cell)
+        batch = gas.observe(task, slice(None, None, 1 if PAPER in networks else _THINNING))
+        return {name: score(network, task, batch) for name, network in networks.items()}
 
     def _networks(self, cell: Cell) -> dict[str, Ensemble]:
         return ({PAPER: Ensemble(self._runs[cell.name])} if cell.name in self._runs else {}) | self._general

@@ -63,7 +63,7 @@ def _problem(flux: np.ndarray, mean_flux: float) -> str | None:
     steps = np.diff(flux)
     if (steps >= 0).all() or (steps <= 0).all():
         return "has no absorption lines: give flux alone, without a wavelength or continuum column"
-    faint, bright = np.quantile(flux, [0.01, 0.99])
+    faint, bright = np.sort(flux)[[len(flux) // 100, -1 - len(flux) // 100]]
     if not CONTINUUM_RANGE[0] <= bright <= CONTINUUM_RANGE[1] or faint < LOWEST_FLUX:
         return (
             f"is not continuum-normalised flux: it spans {faint:.3g} to {bright:.3g}, "
