@@ -3,8 +3,13 @@ import pytest
 import torch
 
 import hpcml
+from hpcml.engine import hardware
+from hpcml.engine.assembly import Assembly
+from hpcml.engine.data import Examples
 from hpcml.runs.folder import Run
 from hpcml.stores.store import Store
+from tests.cluster import lone_team
+from tests.engine.packs import ONE_CPU
 from tests.support import results, small_store
 
 pytestmark = pytest.mark.gpu
@@ -57,6 +62,11 @@ def test_trials_share_a_gpu(recipe, tmp_path):
     assert status.state == "done" and {member.layout.device for member in status.members} == {"cuda"}
 
 
+def test_ray_train_gives_a_worker_its_gpu_and_nccl(recipe):
+    run = Run(hpcml.train(recipe, {"epochs": 1}, on=ONE_CPU))
+    assert lone_team.findings(run.path, gpus=1) == {"backend": "nccl", "device": "cuda", "gradient": 3}
+
+
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="NCCL needs two GPUs")
 def test_two_workers_over_nccl_match_one(recipe):
     two, one = (
@@ -79,3 +89,22 @@ def test_each_recipe_trains_on_a_gpu(tmp_path, name):
     run = hpcml.train(name, keys, seeds=2, on=ONE_GPU)
     assert np.isfinite(hpcml.evaluate(run).metrics["r2"])
     assert "cuda_graph" in shortcuts(run) or Run(run).recipe.task.get("estimator") == "mdn"
+
+
+@pytest.mark.parametrize("name", hpcml.recipes())
+def test_each_recipe_has_the_same_batches_and_losses_on_a_gpu(tmp_path, name):
+    assembly = Assembly.load(name, small_store(name, tmp_path, ONE_CPU))
+    store = Store(assembly.recipe.data)
+    task = assembly.task(store.schema)
+    model, found = assembly.model(task).eval(), []
+    for device in map(hardware.device, (False, True)):
+        examples = Examples.load(task, store, "train", device)
+        with hardware.inference(device):
+            batch = examples.fixed_batch(torch.arange(len(examples), device=device))
+            if not found:
+                task.calibrate(model, batch)
+            found.append(batch | {"loss": task.loss(model.to(device), batch)})
+    cpu, gpu = found
+    for key, expected in cpu.items():
+        difference = (gpu[key].cpu().double() - expected.double()).norm()
+        assert difference <= 0.01 * expected.double().norm(), key
