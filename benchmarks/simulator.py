@@ -1,4 +1,4 @@
-"""Time the built-in reionization simulator beside 21cmFAST, on one core. Needs `hpcml[21cmfast]`.
+"""Time the built-in reionization simulator beside 21cmFAST, on one core. Needs the extra `21cmfast`.
 
 Both make the same rows: light cones through the three bands, of the same galaxies, on the same grid.
 With a GPU, the whole store is timed there instead.

@@ -1,4 +1,4 @@
-"""Light cones from 21cmFAST 4 (Murray et al. 2020), the extra `hpcml[21cmfast]`, through its own driver."""
+"""Light cones from 21cmFAST 4 (Murray et al. 2020), the extra `21cmfast`, through its own driver."""
 
 import gc
 import math
@@ -41,11 +41,11 @@ def inputs(box: Box, max_radius_mpc: float, sources: Sources, seed: int) -> py21
         DIM=2 * box.cells,
         N_THREADS=1,
         R_BUBBLE_MAX=max_radius_mpc,
-        F_STAR10=sources.log10_f_star,
-        ALPHA_STAR=sources.alpha_star,
-        F_ESC10=sources.log10_f_escape,
+        F_STAR10_ACG=sources.log10_f_star,
+        ALPHA_STAR_ACG=sources.alpha_star,
+        F_ESC10_ACG=sources.log10_f_escape,
         ALPHA_ESC=sources.alpha_escape,
-        M_TURN=sources.log10_turnover_msun,
+        M_TURN_STELLAR_FEEDBACK=sources.log10_turnover_msun,
         t_STAR=sources.t_star,
     )
 

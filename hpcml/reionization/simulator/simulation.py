@@ -31,7 +31,7 @@ class ReionizationOptions(SimulationOptions):
     samples: int = Field(sum(PAPER_SPLIT), ge=16)
     """Light cones. With `sources=varied` the default is 32,000."""
     simulator: Literal["builtin", "21cmfast"] = "builtin"
-    """`21cmfast` needs the extra `hpcml[21cmfast]`."""
+    """`21cmfast` needs the extra `21cmfast`."""
     sources: Literal["park", "varied"] = "park"
     """`varied` draws the physics as well as the galaxies, for models that must hold on other codes."""
     split: Literal["paper", "test"] = "paper"
@@ -72,7 +72,7 @@ class ReionizationSimulation(Simulation[ReionizationOptions]):
     def __init__(self, options: ReionizationOptions) -> None:
         super().__init__(options)
         if options.simulator == "21cmfast" and not find_spec("py21cmfast"):
-            raise InputError("simulator=21cmfast needs 21cmFAST: pip install 'hpcml[21cmfast]'")
+            raise InputError("simulator=21cmfast needs 21cmFAST: in the checkout, pip install '.[21cmfast]'")
         self.box = Box(options.box_mpc, options.cells)
         self.rows_per_field = VARIED_ROWS_PER_FIELD if options.sources == "varied" else 1
         self._simulators: dict[str, Simulator] = {}

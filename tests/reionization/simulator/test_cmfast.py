@@ -1,4 +1,4 @@
-"""The built-in simulator beside 21cmFAST. These need the extra `hpcml[21cmfast]`; `-s` prints the figures."""
+"""The built-in simulator beside 21cmFAST. These need the extra `21cmfast`; `-s` prints the figures."""
 
 from types import SimpleNamespace
 

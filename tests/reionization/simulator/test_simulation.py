@@ -65,7 +65,7 @@ def test_keys_that_a_simulator_cannot_honour_are_refused(keys, message):
 
 def test_without_21cmfast_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "py21cmfast", None)
-    with pytest.raises(InputError, match=r"hpcml\[21cmfast\]"):
+    with pytest.raises(InputError, match=r"pip install '\.\[21cmfast\]'"):
         simulation_of(simulator="21cmfast")
 
 
