@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
 # Idle OpenMP threads would spin, and take the core from the other tests.
@@ -8,7 +8,7 @@ TWO_AT_A_TIME := OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist l
 
 install: $(VENV)/installed
 
-$(VENV)/installed: requirements.txt setup.cfg
+$(VENV)/installed: requirements.txt setup.cfg .python-version
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --requirement requirements.txt --editable '.[dev]'
 	touch $@

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import hpcml
 from hpcml.runs.tables import cell_text
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from hpcml.engine.evaluation import Evaluation
     from hpcml.runs.status import RunStatus
 
-T = TypeVar("T")
 _LEADERS = 10
 _PREDICTION_ROWS = 60
 
@@ -33,7 +32,7 @@ def _json(value: Any) -> None:
     print(to_json(value, indent=1, inf_nan_mode="null", fallback=lambda array: array.tolist()).decode())
 
 
-def result(value: T, as_text: Callable[[T], None], json: bool) -> None:
+def result[T](value: T, as_text: Callable[[T], None], json: bool) -> None:
     (_json if json else as_text)(value)
 
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import PositiveInt
 
@@ -47,10 +47,7 @@ class Findings:
     notes: list[str]
 
 
-OptionsT = TypeVar("OptionsT", bound=PaperOptions)
-
-
-class Paper(ABC, Generic[OptionsT]):
+class Paper[OptionsT: PaperOptions](ABC):
     """What to simulate and train, and what to make of it. Its entry point group is `hpcml.papers`."""
 
     title: ClassVar[str]

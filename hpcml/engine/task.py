@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from torch import Tensor, nn
@@ -21,10 +21,8 @@ if TYPE_CHECKING:
 Batch = dict[str, Tensor]
 """Tensors with one entry for each example along their first axis."""
 
-OptionsT = TypeVar("OptionsT", bound=Options)
 
-
-class Task(ABC, Generic[OptionsT]):
+class Task[OptionsT: Options](ABC):
     """How to get batches, build the model, compute the loss and score predictions.
 
     Data flows `store rows -> examples() -> batch() -> loss()`. By default a batch holds the model's

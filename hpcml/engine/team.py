@@ -1,7 +1,6 @@
 """The workers that share each batch of a member. Without DDP it is a team of one."""
 
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 import torch.distributed as dist
@@ -9,8 +8,6 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from hpcml.engine import hardware
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -38,7 +35,7 @@ class Team:
             dist.all_reduce(value)
         return value
 
-    def from_leader(self, value: T) -> T:
+    def from_leader[T](self, value: T) -> T:
         box = [value]
         if self.size > 1:
             dist.broadcast_object_list(box, src=0)

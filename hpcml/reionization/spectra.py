@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 import torch
@@ -45,10 +45,7 @@ class SpectraOptions(Options):
         return self
 
 
-OptionsT = TypeVar("OptionsT", bound=SpectraOptions)
-
-
-class SpectraTask(Task[OptionsT]):
+class SpectraTask[OptionsT: SpectraOptions](Task[OptionsT]):
     """An example is one band of a light cone, or all three.
 
     `x` is (N, maps, k∥, k⊥): the spectra less the noise floor, then constant maps that say which band it is

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import NonNegativeInt
@@ -17,10 +17,7 @@ class SimulationOptions(Options):
     """The same seed gives the same store."""
 
 
-OptionsT = TypeVar("OptionsT", bound=SimulationOptions)
-
-
-class Simulation(ABC, Generic[OptionsT]):
+class Simulation[OptionsT: SimulationOptions](ABC):
     """A source of rows, registered under the entry point group `hpcml.simulations`.
 
     Construction must be cheap. Each worker makes one instance and asks it for many shards, so costly

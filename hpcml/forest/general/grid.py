@@ -1,14 +1,11 @@
 """The network's velocity grid, and how periodic spectra of any pixel size get onto it."""
 
 import math
-from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from hpcml.errors import InputError
-
-Number = TypeVar("Number", float, Tensor)
 
 GRID_KMS = 10.0
 """The network's pixel."""
@@ -57,7 +54,7 @@ def check_mean_flux(mean: float, remedy: str = "") -> None:
         )
 
 
-def effective_depth(redshift: Number) -> Number:
+def effective_depth[Number: (float, Tensor)](redshift: Number) -> Number:
     """Roughly the observed −ln of the mean flux."""
     return 0.38 * ((1 + redshift) / 4) ** 3.6
 

@@ -1,7 +1,7 @@
 """What `sources=varied` draws: the ways in which reionization codes, and their users' pipelines, differ."""
 
 from dataclasses import dataclass
-from typing import Literal, Self, TypeVar
+from typing import Literal, Self
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from hpcml.reionization.simulator.spectrum import Window
 
 Scheme = Literal["density", "sources", "conserving"]
 Filter = Literal["sharp-k", "top-hat", "exponential"]
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -149,7 +148,7 @@ class Pipeline:
         )
 
 
-def _pick(rng: np.random.Generator, chances: dict[T, float]) -> T:
+def _pick[T](rng: np.random.Generator, chances: dict[T, float]) -> T:
     return list(chances)[rng.choice(len(chances), p=list(chances.values()))]
 
 

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import torch
@@ -42,10 +42,7 @@ class PosteriorConditions(Options):
     """From the posterior of each observation."""
 
 
-OptionsT = TypeVar("OptionsT", bound=PosteriorOptions)
-
-
-class PosteriorTask(Task[OptionsT]):
+class PosteriorTask[OptionsT: PosteriorOptions](Task[OptionsT]):
     """`y` holds the parameters (N, P), and a prediction is draws from the posterior: (N, draws, P)."""
 
     score_name = "nll"
