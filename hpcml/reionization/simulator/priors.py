@@ -119,6 +119,14 @@ class History:
         return np.maximum(1 - (1 - self.middle ** (1 / self.tail)) * growth, 0) ** self.tail
 
 
+def draw_finished(rng: np.random.Generator, rows: int) -> np.ndarray:
+    """Which rows were fully ionised before the first band, and so have no signal.
+
+    Without them, a model reads pure noise as the faint signal of a mostly neutral universe.
+    """
+    return rng.spawn(1)[0].random(rows) < 0.01
+
+
 @dataclass(frozen=True)
 class Pipeline:
     """How one row's spectra are measured."""

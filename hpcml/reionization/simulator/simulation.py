@@ -20,7 +20,7 @@ from hpcml.stores.schema import SPLITS, ArraySpec
 from hpcml.stores.simulation import Simulation, SimulationOptions
 
 PAPER_SPLIT = (12_000, 2_000, 1_945)
-VARIED_SAMPLES = 32_000
+VARIED_SAMPLES = 64_000
 VARIED_ROWS_PER_FIELD = 8
 
 Simulator = Callable[[np.random.Generator], dict[str, np.ndarray]]
@@ -29,7 +29,7 @@ Simulator = Callable[[np.random.Generator], dict[str, np.ndarray]]
 
 class ReionizationOptions(SimulationOptions):
     samples: int = Field(sum(PAPER_SPLIT), ge=16)
-    """Light cones. With `sources=varied` the default is 32,000."""
+    """Light cones. With `sources=varied` the default is 64,000."""
     simulator: Literal["builtin", "21cmfast"] = "builtin"
     """`21cmfast` needs the extra `21cmfast`."""
     sources: Literal["park", "varied"] = "park"

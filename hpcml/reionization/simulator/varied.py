@@ -11,7 +11,7 @@ from hpcml.reionization.simulator.density import Box
 from hpcml.reionization.simulator.fronts import BUDGETS, neutral_snapshots
 from hpcml.reionization.simulator.light_cone import neutral_brightness_k, slice_redshifts
 from hpcml.reionization.simulator.matter import Matter
-from hpcml.reionization.simulator.priors import History, Physics, Pipeline
+from hpcml.reionization.simulator.priors import History, Physics, Pipeline, draw_finished
 from hpcml.reionization.simulator.spectrum import PowerSpectrum
 
 _REDSHIFTS = bands.redshift(bands.CENTRES_MHZ).tolist()
@@ -41,6 +41,8 @@ def simulate_field(box: Box, physics: Physics, rows: int, rng: np.random.Generat
             parameters[:, physics.sources._fields.index("log10_f_escape")] += np.log10(
                 budgets / halo_photons[1]
             )
+    finished = draw_finished(rng, rows)
+    power[finished] = neutral_fraction[finished] = 0
     arrays = {"power": power, "neutral_fraction": neutral_fraction, "parameters": parameters}
     return {name: array.astype(np.float32) for name, array in arrays.items()}
 

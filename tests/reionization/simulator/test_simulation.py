@@ -7,6 +7,7 @@ import torch
 from hpcml.errors import InputError
 from hpcml.reionization.simulator.density import Box, DensityFields
 from hpcml.reionization.simulator.light_cone import DENSITY_REDSHIFT, LightCone
+from hpcml.reionization.simulator.priors import draw_finished
 from hpcml.reionization.simulator.simulation import (
     VARIED_ROWS_PER_FIELD,
     ReionizationOptions,
@@ -30,7 +31,7 @@ def test_a_store_for_checking_has_only_test_rows():
     assert [len(rows) for rows in simulation_of(samples=20, split="test").splits().values()] == [0, 0, 20]
 
 
-@pytest.mark.parametrize("samples", [64, 1001, 32_000])
+@pytest.mark.parametrize("samples", [64, 1001, 64_000])
 def test_varied_rows_that_share_a_field_share_a_split_and_a_shard(samples):
     simulation = simulation_of(sources="varied", samples=samples)
     fields = [set(rows // VARIED_ROWS_PER_FIELD) for rows in simulation.splits().values()]
@@ -39,10 +40,19 @@ def test_varied_rows_that_share_a_field_share_a_split_and_a_shard(samples):
     assert simulation.shard_rows % VARIED_ROWS_PER_FIELD == 0
 
 
+def test_a_few_varied_rows_are_fully_ionised_and_have_no_signal():
+    finished = [draw_finished(np.random.default_rng([0, field]), 8) for field in range(1000)]
+    assert 0.005 < np.mean(finished) < 0.02
+    field = np.any(finished, axis=1).argmax()
+    rows = simulation_of(sources="varied", cells=32).generate(8 * field, 8 * field + 8, "cpu")
+    for name in ("power", "neutral_fraction"):
+        np.testing.assert_array_equal(~rows[name].reshape(8, -1).any(axis=1), finished[field])
+
+
 def test_a_varied_row_does_not_depend_on_how_the_work_is_cut():
     simulation = simulation_of(sources="varied", cells=32)
     whole, part = simulation.generate(0, 16, "cpu"), simulation.generate(11, 14, "cpu")
-    assert simulation.rows == 32_000
+    assert simulation.rows == 64_000
     for name, spec in simulation.arrays.items():
         assert (whole[name].shape, whole[name].dtype) == ((16, *spec.shape), spec.dtype)
         np.testing.assert_array_equal(part[name], whole[name][11:14])
