@@ -16,7 +16,7 @@ from hpcml.engine.checkpoints import Saved
 from hpcml.engine.data import PROBE_EXAMPLES, shuffled
 from hpcml.engine.draws import Draws, derive_seed
 from hpcml.engine.objective import BFLOAT16, Objective
-from hpcml.engine.optimizer import Adam, learning_rate
+from hpcml.engine.optimizer import Optimizer, learning_rate
 from hpcml.engine.progress import Progress
 from hpcml.engine.streaming import Split
 from hpcml.engine.team import Team
@@ -49,13 +49,16 @@ class Member:
                 "raise it, or lower batch_size"
             )
 
+        self._allow_bfloat16 = team.from_leader(
+            self.recipe.precision == "auto" and shortcuts.has_bfloat16(team.device)
+        )
         self._model = assembly.model(training.task).to(team.device)
         self._objective = Objective(training.task, self._model)
         self.progress = Progress(**saved.values) if saved else self._begin(warm_weights)
         if not shortcuts.has_bfloat16(team.device):
             self._drop_bfloat16()
         self._objective.use(self.progress.shortcuts)
-        self._optimizer = Adam(self._model, self.recipe, team.device)
+        self._optimizer = Optimizer(self._model, self.recipe, team.device, self._allow_bfloat16)
         self._loss_sum = torch.zeros((), dtype=torch.float64, device=team.device)
         self.best_weights = {name: tensor.clone() for name, tensor in self._model.state_dict().items()}
         if saved:
@@ -79,10 +82,9 @@ class Member:
             with torch.no_grad():
                 sample.task.calibrate(self._model, sample.fixed_batch(order[0, :count]))
         positions, keys = order[:, : min(PROBE_EXAMPLES, self.batch_size)]
-        bfloat16 = self.recipe.precision == "auto" and shortcuts.has_bfloat16(self.team.device)
         batch = sample.batch(positions, Draws(keys))
         return Progress(
-            self.team.from_leader(shortcuts.choose(self._objective, batch, Draws(keys), bfloat16))
+            self.team.from_leader(shortcuts.choose(self._objective, batch, Draws(keys), self._allow_bfloat16))
         )
 
     # State

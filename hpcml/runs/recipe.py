@@ -25,13 +25,13 @@ class Recipe(Options):
     lr: PositiveFloat = 1e-3
     """The peak learning rate."""
     weight_decay: NonNegativeFloat = 0.0
-    """Decoupled with adamw; an L2 penalty with adam."""
+    """Decoupled, but an L2 penalty with adam."""
     dropout: float = Field(0.0, ge=0, lt=1)
     """Passed to the network."""
     seed: NonNegativeInt = 0
     """Of the first member; the others count up from it."""
-    optimizer: Literal["adamw", "adam"] = "adamw"
-    """adamw or adam."""
+    optimizer: Literal["adamw", "adam", "muon"] = "adamw"
+    """adamw; adam; or muon, which leaves vectors and narrow matrices to adamw."""
     schedule: Literal["cosine", "constant", "step"] = "cosine"
     """cosine (after a short warm-up), constant, or step."""
     decay_epochs: PositiveInt = 100

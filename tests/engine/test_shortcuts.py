@@ -8,7 +8,7 @@ from torch.utils.checkpoint import checkpoint
 import hpcml
 from hpcml.engine import shortcuts
 from hpcml.engine.objective import Objective
-from hpcml.engine.optimizer import Adam
+from hpcml.engine.optimizer import Optimizer
 from hpcml.runs.recipe import Recipe
 
 CPU, DRAWS = torch.device("cpu"), hpcml.Draws.of(torch.arange(32))
@@ -82,7 +82,10 @@ def test_the_fast_step_matches_stock_pytorch(name, stock):
     (ours, batch), (plain, _) = problem(nn.Tanh()), problem(nn.Tanh())
     ours.use(["channels_last"])
     recipe = Recipe(data="", optimizer=name, weight_decay=0.1, model={"class": ""}, task={"class": ""})
-    fused, reference = Adam(ours.model, recipe, CPU), stock(plain.parameters(), lr=0.01, weight_decay=0.1)
+    fused, reference = (
+        Optimizer(ours.model, recipe, CPU),
+        stock(plain.parameters(), lr=0.01, weight_decay=0.1),
+    )
     fused.lr.fill_(0.01)
     for _ in range(5):
         reference.zero_grad()

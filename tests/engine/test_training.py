@@ -5,7 +5,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import hpcml
 from hpcml.engine import checkpoints
-from hpcml.engine.optimizer import Adam
+from hpcml.engine.optimizer import Optimizer
 from hpcml.runs.folder import MemberFolder, Run
 from hpcml.runs.recipe import Recipe
 from hpcml.stores.store import Store
@@ -132,7 +132,7 @@ def test_an_ensemble_gives_its_mean_spread_members_and_score_against_size(recipe
 @pytest.mark.parametrize(("clip_norm", "length"), [(None, 5.0), (10, 5.0), (1, 1.0)])
 def test_only_a_gradient_longer_than_clip_norm_is_scaled_down(recipe, clip_norm, length):
     model = torch.nn.Linear(1, 1)
-    adam = Adam(model, Recipe.load(recipe, {"clip_norm": clip_norm}), torch.device("cpu"))
+    adam = Optimizer(model, Recipe.load(recipe, {"clip_norm": clip_norm}), torch.device("cpu"))
     model.weight.grad, model.bias.grad = torch.tensor([[3.0]]), torch.tensor([4.0])
     adam.step()
     means = [adam.state[f"mean/{name}"].item() for name in ("weight", "bias")]
