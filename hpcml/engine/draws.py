@@ -43,11 +43,11 @@ class Draws:
         """For the examples with these numbers, in a context such as (seed, epoch)."""
         return cls(_mix(examples * _GOLDEN + derive_seed(*context)))
 
-    def bits(self, name: str, *shape: int) -> Tensor:
-        """Uniform over all int32 values."""
+    def bits(self, name: str, *shape: int, dtype: torch.dtype = torch.int32) -> Tensor:
+        """Uniform over all values of an integer type."""
         count = math.prod(shape)
-        counters = torch.arange((count + 1) // 2, device=self.keys.device) * _GOLDEN + derive_seed(name)
-        words = _mix(self.keys[:, None] + counters).view(torch.int32)
+        counters = torch.arange(math.ceil(count * dtype.itemsize / 8), device=self.keys.device)
+        words = _mix((self.keys[:, None] + derive_seed(name)).add(counters, alpha=_GOLDEN)).view(dtype)
         return words[:, :count].reshape(len(self.keys), *shape)
 
     def uniform(self, name: str, *shape: int) -> Tensor:

@@ -34,8 +34,8 @@ class _KeyedDropout(nn.Dropout):
         if draws is None or len(input) != len(draws.keys):
             raise RuntimeError("keyed dropout needs examples along the first axis, and no recomputation")
         self.masks.drawn += 1
-        bits = draws.bits(f"dropout {self.masks.drawn}", *input.shape[1:])
-        return input * (bits >= int(self.p * 2**32) - 2**31) / (1 - self.p)
+        bits = draws.bits(f"dropout {self.masks.drawn}", *input.shape[1:], dtype=torch.int16)
+        return input * (bits >= int(self.p * 2**16) - 2**15) / (1 - self.p)
 
 
 def lay_out(model: nn.Module, shortcuts: Collection[str]) -> None:

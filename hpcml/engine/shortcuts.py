@@ -3,17 +3,22 @@
 The verdicts depend on numbers and never on timings, so that they are the same in every repeat of a run.
 """
 
+import logging
+
 import torch
 from torch import Tensor
 
 from hpcml.engine.draws import Draws
 from hpcml.engine.objective import BFLOAT16, CHANNELS_LAST, KEYED_DROPOUT, Objective
 from hpcml.engine.task import Batch
+from hpcml.errors import one_line
 
 _GRADIENT_TOLERANCE = {CHANNELS_LAST: 0.01, BFLOAT16: 0.25}
 """Relative to the plain gradient's length. Even bfloat16's is well below the noise between batches."""
 _ROUNDING_TOLERANCE = 0.3
 """Rounding that moves each squared error by this fraction adds about 2% to their mean."""
+
+logger = logging.getLogger(__name__)
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -37,7 +42,8 @@ def choose(objective: Objective, batch: Batch, draws: Draws, allow_bfloat16: boo
             gradient = _gradient(objective, [*chosen, name], batch, draws)
         except torch.OutOfMemoryError:
             raise  # That depends on the neighbours, and the verdict may not.
-        except Exception:  # Such as `view` on a channels-last tensor: the plain step remains.
+        except Exception as error:  # Such as `view` on a channels-last tensor: the plain step remains.
+            logger.info("training without %s, which failed with %s", name, one_line(error))
             continue
         if name == KEYED_DROPOUT:
             plain = gradient  # Other masks, so the reference for the rest.
