@@ -10,28 +10,34 @@ from hpcml.reionization.networks.convolutional import SqueezeExciteStage
 @given(st.integers(2, 9), st.integers(1, 70), st.integers(2, 10), st.integers(2, 7), st.integers(0, 99))
 def test_the_fused_stage_matches_the_plain_definition(examples, channels, rows, columns, seed):
     torch.manual_seed(seed)
-    fused = SqueezeExciteStage(1, channels, 8)
+    fused = SqueezeExciteStage(2, channels, 8)
     with torch.no_grad():
+        # Few digits, so that the convolution is exact in bfloat16 and both sides pool the same cells.
+        for parameter in fused.convolution.parameters():
+            parameter.random_(-3, 4).div_(4)
         fused.norm.weight.normal_()  # A negative one turns the pooling over.
         fused.norm.bias.normal_()
     plain = copy.deepcopy(fused)
-    maps = (torch.randn(examples, channels, rows, columns) + 0.5).bfloat16()
+    x = torch.randint(-4, 5, (examples, 2, rows, columns)) / 4
     d_pooled = torch.randn(examples, channels, rows // 2, columns // 2).bfloat16()
 
-    def results(stage, dtype):
-        inputs = maps.to(dtype, copy=True).requires_grad_()
-        pooled = stage.excite(inputs.clone())
-        pooled.backward(d_pooled.to(dtype))
-        gradients = [parameter.grad for part in (stage.norm, stage.gate) for parameter in part.parameters()]
-        return (pooled.float(), inputs.grad.float()), (*gradients, *stage.norm.buffers())
+    def results(stage, bfloat16):
+        inputs = x.clone().requires_grad_()
+        with torch.autocast("cpu", enabled=bfloat16):
+            pooled = stage(inputs)
+        pooled.backward(d_pooled.to(pooled.dtype))
+        weights, *exact = (parameter.grad for parameter in stage.parameters())
+        return pooled.float(), (*exact, *stage.norm.buffers()), (inputs.grad, weights)
 
-    ours, theirs = results(fused, torch.bfloat16), results(plain, torch.float32)
+    ours, theirs = results(fused, bfloat16=True), results(plain, bfloat16=False)
     torch.testing.assert_close(ours[0], theirs[0], rtol=2**-8, atol=1e-3)
     torch.testing.assert_close(ours[1], theirs[1], rtol=1e-3, atol=1e-3)
+    for rounded, exact in zip(ours[2], theirs[2], strict=True):
+        assert (rounded - exact).norm() <= 0.02 * exact.norm() + 1e-3
 
 
 def test_nan_is_not_swallowed():
-    maps = torch.ones(2, 3, 4, 4).bfloat16()
-    maps[0, 0, 1, 1] = torch.nan
-    pooled = SqueezeExciteStage(1, 3, 8).excite(maps)
-    assert pooled[:, 0].isnan().all()
+    x = torch.ones(2, 1, 4, 4)
+    x[0, 0, 1, 1] = torch.nan
+    with torch.autocast("cpu"):
+        assert SqueezeExciteStage(1, 3, 8)(x).isnan().all()

@@ -26,14 +26,11 @@ class SqueezeExciteStage(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.excite(self.convolution(x))
-
-    def excite(self, maps: Tensor) -> Tensor:
-        if self.training and maps.is_cpu and maps.dtype == torch.bfloat16:
+        if self.training and x.is_cpu and torch.is_autocast_enabled("cpu"):
             from hpcml.reionization.networks import kernel  # Numba is slow to import.
 
-            return kernel.excite(maps, self.norm, self.gate)
-        maps = self.norm(maps.relu_())
+            return kernel.stage(x, self.convolution, self.norm, self.gate)
+        maps = self.norm(self.convolution(x).relu_())
         # This is maps.mean((2, 3)), but its gradient stays channels-last.
         squeezed = maps.permute(0, 2, 3, 1).sum((1, 2)) / (maps.shape[2] * maps.shape[3])
         # A positive gate commutes with max pooling, and after it has a quarter as many values to scale.

@@ -15,15 +15,20 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from hpcml.reionization.networks import gate_kernel
+
 _compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
 _ZERO = np.float32(0)
 
 
-def excite(maps: Tensor, norm: nn.BatchNorm2d, gate: nn.Sequential) -> Tensor:
-    """For (N, C, H, W) maps, in training."""
+def stage(x: Tensor, convolution: Any, norm: nn.BatchNorm2d, gate: nn.Sequential) -> Tensor:
+    """For (N, C, H, W) maps, in training and under autocast."""
+    # torch would make another pass for the gradient of this bias. `_spread` sums it on its way.
+    bias = convolution.bias.detach()
+    maps = nn.functional.conv2d(x, convolution.weight, bias, padding=convolution.padding).bfloat16()
     narrow, _, widen, _ = gate
     parameters = norm.weight, norm.bias, narrow.weight, narrow.bias, widen.weight, widen.bias
-    return _Excite.apply(maps, norm, *parameters)
+    return _Excite.apply(maps, norm, convolution.bias, *parameters)
 
 
 def _bits(maps: Tensor) -> np.ndarray:
@@ -34,17 +39,10 @@ def _tensor(bits: np.ndarray) -> Tensor:
     return torch.from_numpy(bits.transpose(0, 3, 1, 2)).view(torch.bfloat16)
 
 
-def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """By torch, since NumPy's would ignore the member's number of threads. `out` keeps autocast away."""
-    result = np.empty((len(left), right.shape[1]), np.float32)
-    torch.mm(torch.from_numpy(left), torch.from_numpy(right), out=torch.from_numpy(result))
-    return result
-
-
 class _Excite(torch.autograd.Function):
     @staticmethod
     @np.errstate(all="ignore")  # As in torch, a member that diverges shows it in its loss.
-    def forward(ctx: Any, maps: Tensor, norm: Any, *parameters: Tensor) -> Tensor:
+    def forward(ctx: Any, maps: Tensor, norm: Any, _: Tensor, *parameters: Tensor) -> Tensor:
         weight, bias, narrow, narrow_bias, widen, widen_bias = (one.detach().numpy() for one in parameters)
         bits, count = _bits(maps), maps.numel() // len(weight)
         means, mean, variance = _moments(bits)
@@ -56,37 +54,32 @@ class _Excite(torch.autograd.Function):
         inverse_std = 1 / np.sqrt(variance + norm.eps)
         scale = weight * inverse_std
         shift = bias - mean * scale
-        squeezed = means * scale + shift
-        hidden = np.maximum(_product(squeezed, narrow.T) + narrow_bias, 0)
-        gate = 1 / (1 + np.exp(-widen_bias - _product(hidden, widen.T)))
-        pooled, winners, corners = _pool(bits, scale * gate, shift * gate)
+        layers = narrow, widen.T.copy()
+        hidden, gate = gate_kernel.forward(means, scale, shift, *layers, narrow_bias, widen_bias)
+        pooled, winners, corners = _pool(bits, scale, shift, gate)
         ctx.maps = bits, winners, corners
-        ctx.norm = means, mean, inverse_std, scale, shift
-        ctx.gate = squeezed, narrow, hidden, widen, gate
+        ctx.norm = mean, inverse_std, scale, gate
+        ctx.gate = means, scale, shift, *layers, hidden, gate
         return _tensor(pooled)
 
     @staticmethod
     @np.errstate(all="ignore")
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         bits, winners, corners = ctx.maps
-        means, mean, inverse_std, scale, shift = ctx.norm
-        squeezed, narrow, hidden, widen, gate = ctx.gate
+        mean, inverse_std, scale, gate = ctx.norm
         d_pooled = _bits(gradients[0])
-        sums, weighted_sums = _pooled_sums(d_pooled, winners)
-
-        d_logit = (scale * weighted_sums + shift * sums) * gate * (1 - gate)
-        d_hidden = _product(d_logit, widen) * (hidden > 0)
-        d_squeezed = _product(d_hidden, narrow)
-        d_bias = (d_squeezed + gate * sums).sum(0)
-        d_weight = ((d_squeezed * means + gate * weighted_sums).sum(0) - mean * d_bias) * inverse_std
+        d_squeezed, d_scale, d_bias, d_gate = gate_kernel.backward(
+            *_pooled_sums(d_pooled, winners), *ctx.gate
+        )
+        d_weight = (d_scale - mean * d_bias) * inverse_std
 
         # Batch norm's gradient at an active cell is linear in its value, plus what pooling routes there.
-        examples, rows, columns, _ = bits.shape
-        slope = -scale * inverse_std * d_weight / (examples * rows * columns)
-        offsets = (d_squeezed - d_bias / examples) * (scale / (rows * columns)) - slope * mean
-        d_maps = _spread(bits, d_pooled, corners, scale * gate, slope, offsets)
-        d_gate = _product(d_hidden.T, squeezed), d_hidden.sum(0), _product(d_logit.T, hidden), d_logit.sum(0)
-        return _tensor(d_maps), None, *map(torch.from_numpy, (d_weight, d_bias, *d_gate))
+        share = -scale * (len(scale) / bits.size)
+        slope = share * inverse_std * d_weight
+        d_maps, d_offset = _spread(
+            bits, d_pooled, corners, d_squeezed, scale, gate, slope, share * d_bias - slope * mean
+        )
+        return _tensor(d_maps), None, *map(torch.from_numpy, (d_offset, d_weight, d_bias, *d_gate))
 
 
 @numba.njit(inline="always")
@@ -134,7 +127,7 @@ def _moments(maps: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 @_compiled
 def _pool(
-    maps: np.ndarray, scales: np.ndarray, shifts: np.ndarray
+    maps: np.ndarray, scale: np.ndarray, shift: np.ndarray, gate: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Also gives each winner's value before it is scaled, and its corner of the window."""
     examples, rows, columns, channels = maps.shape
@@ -147,18 +140,13 @@ def _pool(
     for n, i, j in np.ndindex(shape[:3]):
         top_left, top_right = maps[n, 2 * i, 2 * j], maps[n, 2 * i, 2 * j + 1]
         low_left, low_right = maps[n, 2 * i + 1, 2 * j], maps[n, 2 * i + 1, 2 * j + 1]
-        out, winner, corner, scale, shift = (
-            pooled[n, i, j],
-            winners[n, i, j],
-            corners[n, i, j],
-            scales[n],
-            shifts[n],
-        )
+        out, winner, corner = pooled[n, i, j], winners[n, i, j], corners[n, i, j]
         for c in range(channels):
             best, where = _higher(_relu(top_left[c]), np.int32(0), _relu(top_right[c]), 1, scale[c])
             best, where = _higher(best, where, _relu(low_left[c]), 2, scale[c])
             best, where = _higher(best, where, _relu(low_right[c]), 3, scale[c])
-            out[c], winner[c], corner[c] = _narrow(scale[c] * best + shift[c]), _narrow(best), where
+            gated = (scale[c] * best + shift[c]) * gate[n, c]
+            out[c], winner[c], corner[c] = _narrow(gated), _narrow(best), where
     return pooled, winners, corners
 
 
@@ -180,21 +168,30 @@ def _spread(
     maps: np.ndarray,
     d_pooled: np.ndarray,
     corners: np.ndarray,
-    scales: np.ndarray,
+    d_squeezed: np.ndarray,
+    scale: np.ndarray,
+    gate: np.ndarray,
     slope: np.ndarray,
-    offsets: np.ndarray,
-) -> np.ndarray:
-    d_maps = np.empty_like(maps)
-    for n, i in np.ndindex(maps.shape[:2]):
-        row, scale, offset = min(i // 2, corners.shape[1] - 1), scales[n], offsets[n]
-        for j in range(maps.shape[2]):
-            column = min(j // 2, corners.shape[2] - 1)
+    intercept: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The gradient of the maps, and its sum in each channel."""
+    examples, rows, columns, channels = maps.shape
+    sums = np.zeros_like(scale)
+    d_maps, gain, offset = np.empty_like(maps), np.empty_like(scale), np.empty_like(scale)
+    for n in range(examples):
+        for c in range(channels):
+            gain[c] = scale[c] * gate[n, c]
+            offset[c] = intercept[c] + scale[c] * d_squeezed[n, c] / np.float32(rows * columns)
+        for i, j in np.ndindex(rows, columns):
+            row, column = min(i // 2, rows // 2 - 1), min(j // 2, columns // 2 - 1)
             # An odd last row or column is in no window.
             here = np.int32(2 * (i % 2) + j % 2 if row == i // 2 and column == j // 2 else -1)
             cell, out = maps[n, i, j], d_maps[n, i, j]
             gradient, corner = d_pooled[n, row, column], corners[n, row, column]
-            for c in range(maps.shape[3]):
-                value, routed = _widen(cell[c]), scale[c] * _widen(gradient[c])
+            for c in range(channels):
+                value, routed = _widen(cell[c]), gain[c] * _widen(gradient[c])
                 total = offset[c] + slope[c] * value + (routed if corner[c] == here else _ZERO)
-                out[c] = _narrow(total if value > _ZERO else _ZERO)
-    return d_maps
+                total = total if value > _ZERO else _ZERO
+                out[c] = _narrow(total)
+                sums[c] += total
+    return d_maps, sums
