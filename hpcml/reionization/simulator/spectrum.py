@@ -33,14 +33,18 @@ class PowerSpectrum:
         taper = _TAPERS[window](slices)
         taper *= np.sqrt(cell_mpc_h**3 / (cells**2 * np.sum(taper**2)))
 
-        self.taper = torch.tensor(taper[:, None, None], dtype=torch.float32, device=device)
+        # Under half the modes along the line are in a bin, and a matrix gives just those faster than an FFT.
+        k_parallel = k_parallel[k_parallel < bands.K_EDGES_H_MPC[-1]]
+        waves = taper * np.exp(-1j * np.outer(k_parallel, np.arange(slices) * cell_mpc_h))
+        self.waves = torch.tensor(np.stack([waves.real, waves.imag]), dtype=torch.float32, device=device)
         # Binning by matrix product is repeatable on a GPU, which a scatter-add is not.
         self.rows = torch.tensor(_bin_means(k_parallel, "k∥"), device=device)
         self.columns = torch.tensor(_bin_means(k_perpendicular, "k⊥").T, device=device)
 
     def __call__(self, field: Tensor) -> Tensor:
         """Rows k∥ and columns k⊥, in the field's unit squared times (Mpc/h)³."""
-        modes = torch.fft.rfftn(field * self.taper, dim=(1, 2, 0)).flatten(1)
+        planes = torch.complex(*self.waves @ field.flatten(1)).unflatten(1, field.shape[1:])
+        modes = torch.fft.fft2(planes).flatten(1)
         return self.rows @ (modes.real.square() + modes.imag.square()) @ self.columns
 
 
