@@ -26,9 +26,10 @@ class Matter:
 
         self.linear_today = fft.irfftn(modes, box.shape, norm="ortho")
         k_line = 2 * np.pi * fft.fftfreq(box.cells, box.cell_mpc).astype(np.float32)
+        k2_line = k_line**2 * np.sinc(k_line * (physics.gradient_step_cells * box.cell_mpc / np.pi))
         self._infall_today = [
-            fft.irfftn(modes * (along / np.maximum(k, 1e-9)) ** 2, box.shape, norm="ortho")
-            for along in (k_line[:, None, None], k_line[:, None])
+            fft.irfftn(modes * along / np.maximum(k, 1e-9) ** 2, box.shape, norm="ortho")
+            for along in (k2_line[:, None, None], k2_line[:, None])
         ]
         # The same at every redshift, so that a bright or clumpy cell stays so.
         self._source_noise, self._sink_noise = rng.standard_normal((2, *box.shape), dtype=np.float32)

@@ -52,7 +52,9 @@ class Physics:
     """x_HI that shields itself inside bubbles, at the mean density."""
 
     velocity_ratio: float
-    """The velocity gradient over that of linear theory: 0 in real space, and below 1 on a coarse grid."""
+    """The velocity gradient over that of linear theory on large scales, and 0 in real space."""
+    gradient_step_cells: float
+    """Codes take that gradient by central differences on their own grid, which damps it at high k∥."""
     max_gradient: float
     """The cap on |dv/dr| / H."""
 
@@ -64,6 +66,9 @@ class Physics:
             if scheme == "density"
             else {"sharp-k": 0.25, "top-hat": 0.35, "exponential": 0.4}
         )
+        max_gradient = _pick(rng, {0.2: 0.5, 0.5: 0.5})
+        # A finer grid has steeper gradients, so the usual cap takes up to a quarter off their large scales.
+        weakest_ratio = 0.75 if max_gradient == 0.2 else 0.92
         return cls(
             sources=draw_sources(rng),
             min_halo_msun=_sometimes(rng, 0.3, _log_uniform(rng, 1e8, 2e10)),
@@ -82,8 +87,9 @@ class Physics:
             front_width=rng.uniform(0.01, 0.5),
             inside_out=_sometimes(rng, 0.2 if scheme == "density" else 0.5, rng.uniform(0, 0.3)),
             residual=_sometimes(rng, 0.2, rng.uniform(0, 0.03)),
-            velocity_ratio=_sometimes(rng, 0.85, rng.uniform(0.6, 1.1)),
-            max_gradient=_pick(rng, {0.2: 0.5, 0.5: 0.5}),
+            velocity_ratio=_sometimes(rng, 0.85, rng.uniform(weakest_ratio, 1.08)),
+            gradient_step_cells=_sometimes(rng, 0.75, rng.uniform(0.25, 1.2)),
+            max_gradient=max_gradient,
         )
 
     def efficiency(self) -> np.ndarray:
@@ -146,12 +152,14 @@ class Pipeline:
     @classmethod
     def draw(cls, rng: np.random.Generator) -> Self:
         blur = rng.uniform(-0.04, 0.08)
+        # Moving cells by their velocities, and interpolating them to channels, smooth along the line alone.
+        resampling = _sometimes(rng, 0.5, rng.uniform(0, 0.12))
         return cls(
             window=_pick(rng, {"hann": 0.65, "blackman": 0.15, "none": 0.2}),
             depth_ratio=rng.uniform(0.97, 1.03),
             views=_pick(rng, {1: 0.6, 2: 0.15, 4: 0.25}),
             bands_aligned=rng.random() < 0.4,
-            blur_cells2=(blur + rng.normal(0, 0.02), blur),
+            blur_cells2=(blur + resampling + rng.normal(0, 0.015), blur),
             gains=tuple(rng.lognormal(0, 0.05) * rng.lognormal(0, 0.015, 3)),
         )
 

@@ -32,6 +32,7 @@ PLAIN = Physics(
     inside_out=0,
     residual=0,
     velocity_ratio=0,
+    gradient_step_cells=0,
     max_gradient=0.5,
 )
 PIPELINE = Pipeline("hann", depth_ratio=1, views=4, bands_aligned=False, blur_cells2=(0, 0), gains=(1, 1, 1))
@@ -102,6 +103,16 @@ def test_neutral_gas_has_kaisers_boost_along_the_line_of_sight():
     )
     assert (distorted / real)[5, 0] == pytest.approx(4, rel=0.15)
     assert (distorted / real)[0, 5] == pytest.approx(1, rel=0.2)
+
+
+def test_a_step_of_one_cell_gives_the_central_difference_of_the_velocity():
+    def infall(step):
+        matter = matter_of(COARSE, velocity_ratio=1, max_gradient=np.inf, gradient_step_cells=step)
+        return 1 - matter.gas(7.0) / matter.gas_in_redshift_space(7.0, axis=0)
+
+    radians = 2 * np.pi * np.fft.rfftfreq(COARSE.cells)[:, None, None]
+    velocity = np.fft.irfft(np.fft.rfft(infall(0), axis=0) / (1j * radians.clip(1e-3)), axis=0)
+    assert infall(1)[1:-1] == pytest.approx(np.gradient(velocity, axis=0)[1:-1], abs=1e-4)
 
 
 @pytest.mark.parametrize("scheme", ["density", "sources", "conserving"])
