@@ -5,7 +5,8 @@ launch than to compute: together that is half of a training step. This makes thr
 the normalised map. `SqueezeExciteStage` has the plain definition.
 
 Maps are (examples, rows, columns, channels); the innermost loops run over channels, and so vectorise.
-NumPy has no bfloat16, so maps hold its bits as uint16.
+NumPy has no bfloat16, so maps hold its bits as uint16. Unsigned indices spare numba a check for
+negative ones.
 """
 
 from typing import Any
@@ -76,10 +77,10 @@ class _Excite(torch.autograd.Function):
         # Batch norm's gradient at an active cell is linear in its value, plus what pooling routes there.
         share = -scale * (len(scale) / bits.size)
         slope = share * inverse_std * d_weight
-        d_maps, d_offset = _spread(
+        d_maps, d_columns = _spread(
             bits, d_pooled, corners, d_squeezed, scale, gate, slope, share * d_bias - slope * mean
         )
-        return _tensor(d_maps), None, *map(torch.from_numpy, (d_offset, d_weight, d_bias, *d_gate))
+        return _tensor(d_maps), None, *map(torch.from_numpy, (d_columns.sum(0), d_weight, d_bias, *d_gate))
 
 
 @numba.njit(inline="always")
@@ -109,11 +110,20 @@ def _moments(maps: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """After ReLU: the mean of each map, and each channel's mean and variance."""
     examples, rows, columns, channels = maps.shape
     means, squares = np.zeros((examples, channels), np.float32), np.zeros((examples, channels), np.float32)
-    for n, i, j in np.ndindex(examples, rows, columns):
-        for c in range(channels):
-            active = _relu(maps[n, i, j, c])
-            means[n, c] += active
-            squares[n, c] += active * active
+    # Down the columns first, since additions to one total would each wait for the last.
+    lines = maps.reshape(examples, rows, -1)
+    sums, square_sums = np.empty(lines.shape[2], np.float32), np.empty(lines.shape[2], np.float32)
+    for n in range(examples):
+        sums[:] = square_sums[:] = _ZERO
+        for i in range(rows):
+            for k in range(columns * channels):
+                active = _relu(lines[n, i, k])
+                sums[k] += active
+                square_sums[k] += active * active
+        for j in range(columns):
+            for c in range(channels):
+                means[n, c] += sums[np.uintp(j * channels + c)]
+                squares[n, c] += square_sums[np.uintp(j * channels + c)]
     mean, square = np.zeros(channels), np.zeros(channels)
     for n in range(examples):
         for c in range(channels):
@@ -138,15 +148,14 @@ def _pool(
         np.empty(shape, np.uint16),
     )
     for n, i, j in np.ndindex(shape[:3]):
-        top_left, top_right = maps[n, 2 * i, 2 * j], maps[n, 2 * i, 2 * j + 1]
-        low_left, low_right = maps[n, 2 * i + 1, 2 * j], maps[n, 2 * i + 1, 2 * j + 1]
-        out, winner, corner = pooled[n, i, j], winners[n, i, j], corners[n, i, j]
+        top, low, left, right = np.uintp(2 * i), np.uintp(2 * i + 1), np.uintp(2 * j), np.uintp(2 * j + 1)
         for c in range(channels):
-            best, where = _higher(_relu(top_left[c]), np.int32(0), _relu(top_right[c]), 1, scale[c])
-            best, where = _higher(best, where, _relu(low_left[c]), 2, scale[c])
-            best, where = _higher(best, where, _relu(low_right[c]), 3, scale[c])
-            gated = (scale[c] * best + shift[c]) * gate[n, c]
-            out[c], winner[c], corner[c] = _narrow(gated), _narrow(best), where
+            best, where = _relu(maps[n, top, left, c]), np.int32(0)
+            best, where = _higher(best, where, _relu(maps[n, top, right, c]), 1, scale[c])
+            best, where = _higher(best, where, _relu(maps[n, low, left, c]), 2, scale[c])
+            best, where = _higher(best, where, _relu(maps[n, low, right, c]), 3, scale[c])
+            pooled[n, i, j, c] = _narrow((scale[c] * best + shift[c]) * gate[n, c])
+            winners[n, i, j, c], corners[n, i, j, c] = _narrow(best), where
     return pooled, winners, corners
 
 
@@ -174,24 +183,26 @@ def _spread(
     slope: np.ndarray,
     intercept: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The gradient of the maps, and its sum in each channel."""
+    """The gradient of the maps, and its sum in each column and channel."""
     examples, rows, columns, channels = maps.shape
-    sums = np.zeros_like(scale)
-    d_maps, gain, offset = np.empty_like(maps), np.empty_like(scale), np.empty_like(scale)
+    d_maps, gain, offset = np.empty(maps.shape, np.uint16), np.empty_like(scale), np.empty_like(scale)
+    lines, sums = d_maps.reshape(examples, rows, -1), np.zeros(columns * channels, np.float32)
     for n in range(examples):
         for c in range(channels):
             gain[c] = scale[c] * gate[n, c]
             offset[c] = intercept[c] + scale[c] * d_squeezed[n, c] / np.float32(rows * columns)
-        for i, j in np.ndindex(rows, columns):
-            row, column = min(i // 2, rows // 2 - 1), min(j // 2, columns // 2 - 1)
-            # An odd last row or column is in no window.
-            here = np.int32(2 * (i % 2) + j % 2 if row == i // 2 and column == j // 2 else -1)
-            cell, out = maps[n, i, j], d_maps[n, i, j]
-            gradient, corner = d_pooled[n, row, column], corners[n, row, column]
-            for c in range(channels):
-                value, routed = _widen(cell[c]), gain[c] * _widen(gradient[c])
-                total = offset[c] + slope[c] * value + (routed if corner[c] == here else _ZERO)
-                total = total if value > _ZERO else _ZERO
-                out[c] = _narrow(total)
-                sums[c] += total
-    return d_maps, sums
+        for i in range(rows):
+            row = np.uintp(min(i // 2, rows // 2 - 1))
+            for j in range(columns):
+                column = np.uintp(min(j // 2, columns // 2 - 1))
+                # An odd last row or column is in no window.
+                here = np.uint16(2 * (i % 2) + j % 2 if row == i // 2 and column == j // 2 else 4)
+                for c in range(channels):
+                    value, routed = _widen(maps[n, i, j, c]), gain[c] * _widen(d_pooled[n, row, column, c])
+                    routed = routed if corners[n, row, column, c] == here else _ZERO
+                    total = offset[c] + slope[c] * value + routed
+                    d_maps[n, i, j, c] = _narrow(total if value > _ZERO else _ZERO)
+        for i in range(rows):
+            for k in range(columns * channels):
+                sums[k] += _widen(lines[n, i, k])
+    return d_maps, sums.reshape(columns, channels)
