@@ -20,7 +20,8 @@ _ADAM_RMS = 0.2
 
 def suits(parameter: Tensor) -> bool:
     """A convolution counts as a matrix with a row for each output channel."""
-    return parameter.dim() > 1 and min(parameter.flatten(1).shape) >= _SHORTEST_SIDE
+    is_real_matrix = parameter.is_floating_point() and parameter.dim() > 1
+    return is_real_matrix and min(parameter.flatten(1).shape) >= _SHORTEST_SIDE
 
 
 def step(

@@ -11,7 +11,7 @@ from hpcml.engine import muon
 from hpcml.engine.optimizer import Optimizer
 from hpcml.runs.folder import Run
 from hpcml.runs.recipe import Recipe
-from tests.engine.packs import ONE_CPU, train_pack, twins
+from tests.engine.packs import ONE_CPU, train_as_team, train_pack, twins
 from tests.support import results, small_store
 
 RECIPE = Recipe(data="", optimizer="muon", weight_decay=0.1, model={"class": ""}, task={"class": ""})
@@ -82,3 +82,11 @@ def test_a_stopped_member_ends_with_the_same_bits(tmp_path, monkeypatch):
     assert twin.record().state == "interrupted"
     train_pack(run, [twin])
     assert (twin.weights.read_bytes(), twin.metrics.read_bytes()) == results(run)["seed-0"]
+
+
+def test_two_workers_match_one(tmp_path):
+    keys = small_store("supervised", tmp_path, ONE_CPU) | {"optimizer": "muon", "precision": "float32"}
+    run = Run(hpcml.train("supervised", keys | {"epochs": 2, "batch_size": 8}, on=ONE_CPU))
+    (twin,) = twins(run, tmp_path)
+    train_as_team(run, twin, workers=2)
+    assert twin.history() == [pytest.approx(entry, rel=1e-3) for entry in run.members()[0].history()]

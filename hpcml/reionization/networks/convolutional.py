@@ -26,7 +26,8 @@ class SqueezeExciteStage(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.training and x.is_cpu and torch.is_autocast_enabled("cpu"):
+        bfloat16 = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
+        if self.training and x.is_cpu and bfloat16:
             from hpcml.reionization.networks import kernel  # Numba is slow to import.
 
             return kernel.stage(x, self.convolution, self.norm, self.gate)

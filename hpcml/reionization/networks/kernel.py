@@ -26,7 +26,7 @@ def stage(x: Tensor, convolution: Any, norm: nn.BatchNorm2d, gate: nn.Sequential
     """For (N, C, H, W) maps, in training and under autocast."""
     # torch would make another pass for the gradient of this bias. `_spread` sums it on its way.
     bias = convolution.bias.detach()
-    maps = nn.functional.conv2d(x, convolution.weight, bias, padding=convolution.padding).bfloat16()
+    maps = nn.functional.conv2d(x, convolution.weight, bias, padding=convolution.padding)
     narrow, _, widen, _ = gate
     parameters = norm.weight, norm.bias, narrow.weight, narrow.bias, widen.weight, widen.bias
     return _Excite.apply(maps, norm, convolution.bias, *parameters)
@@ -43,7 +43,7 @@ def _tensor(bits: np.ndarray) -> Tensor:
 class _Excite(torch.autograd.Function):
     @staticmethod
     @np.errstate(all="ignore")  # As in torch, a member that diverges shows it in its loss.
-    def forward(ctx: Any, maps: Tensor, norm: Any, _: Tensor, *parameters: Tensor) -> Tensor:
+    def forward(ctx: Any, maps: Tensor, norm: Any, _convolution_bias: Tensor, *parameters: Tensor) -> Tensor:
         weight, bias, narrow, narrow_bias, widen, widen_bias = (one.detach().numpy() for one in parameters)
         bits, count = _bits(maps), maps.numel() // len(weight)
         means, mean, variance = _moments(bits)

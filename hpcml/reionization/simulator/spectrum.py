@@ -33,7 +33,7 @@ class PowerSpectrum:
         taper = _TAPERS[window](slices)
         taper *= np.sqrt(cell_mpc_h**3 / (cells**2 * np.sum(taper**2)))
 
-        # Under half the modes along the line are in a bin, and a matrix gives just those faster than an FFT.
+        # A matrix gives the few modes along the line that are in a bin faster than an FFT gives them all.
         k_parallel = k_parallel[k_parallel < bands.K_EDGES_H_MPC[-1]]
         waves = taper * np.exp(-1j * np.outer(k_parallel, np.arange(slices) * cell_mpc_h))
         self.waves = torch.tensor(np.stack([waves.real, waves.imag]), dtype=torch.float32, device=device)
