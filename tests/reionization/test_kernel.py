@@ -1,4 +1,5 @@
 import copy
+from unittest import mock
 
 import torch
 from hypothesis import given
@@ -22,12 +23,19 @@ def test_the_fused_stage_matches_the_plain_definition(examples, channels, rows, 
     d_pooled = torch.randn(examples, channels, rows // 2, columns // 2).bfloat16()
 
     def results(stage, bfloat16):
-        inputs = x.clone().requires_grad_()
-        with torch.autocast("cpu", enabled=bfloat16):
+        inputs, d_maps = x.clone().requires_grad_(), []
+
+        def convolve(*arguments, **keys):
+            maps = torch.conv2d(*arguments, **keys)
+            maps.register_hook(d_maps.append)
+            return maps
+
+        with torch.autocast("cpu", enabled=bfloat16), mock.patch("torch.nn.functional.conv2d", convolve):
             pooled = stage(inputs)
         pooled.backward(d_pooled.to(pooled.dtype))
         weights, bias, *exact = (parameter.grad for parameter in stage.parameters())
-        return pooled.float(), (*exact, *stage.norm.buffers()), (inputs.grad, weights, bias)
+        maps = pooled.float(), d_maps[0].float()
+        return maps, (*exact, *stage.norm.buffers()), (inputs.grad, weights, bias)
 
     ours, theirs = results(fused, bfloat16=True), results(plain, bfloat16=False)
     torch.testing.assert_close(ours[0], theirs[0], rtol=2**-8, atol=1e-3)
