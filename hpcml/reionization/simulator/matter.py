@@ -21,22 +21,24 @@ class Matter:
         if physics.fixed_amplitudes:
             modes /= np.maximum(np.abs(modes), 1e-9)
         k = wavenumbers_per_mpc(box)
-        blur = np.exp(-((k * (physics.density_blur_cells * box.cell_mpc)) ** 2) / 2)
-        modes *= physics.sigma_8_ratio * _amplitudes(box) * blur
+        modes *= physics.sigma_8_ratio * _amplitudes(box)
 
         self.linear_today = fft.irfftn(modes, box.shape, norm="ortho")
         k_line = 2 * np.pi * fft.fftfreq(box.cells, box.cell_mpc).astype(np.float32)
         k2_line = k_line**2 * np.sinc(k_line * (physics.gradient_step_cells * box.cell_mpc / np.pi))
         self._infall_today = [
-            fft.irfftn(modes * along / np.maximum(k, 1e-9) ** 2, box.shape, norm="ortho")
+            self._on_grid(fft.irfftn(modes * along / np.maximum(k, 1e-9) ** 2, box.shape, norm="ortho"))
             for along in (k2_line[:, None, None], k2_line[:, None])
         ]
         # The same at every redshift, so that a bright or clumpy cell stays so.
         self._source_noise, self._sink_noise = rng.standard_normal((2, *box.shape), dtype=np.float32)
+        self._gas: dict[float, np.ndarray] = {}
 
     def gas(self, redshift: float) -> np.ndarray:
         """1 + δ, lognormal."""
-        return _unit_mean(np.exp(self._linear(redshift)))
+        if redshift not in self._gas:
+            self._gas[redshift] = self._on_grid(self._unsmoothed_gas(redshift))
+        return self._gas[redshift]
 
     def gas_in_redshift_space(self, redshift: float, axis: int) -> np.ndarray:
         """(1 + δ) / (1 + dv/dr / H), looking along axis 0 or 1."""
@@ -46,7 +48,7 @@ class Matter:
     def sinks(self, redshift: float) -> np.ndarray:
         """The photons that it takes to ionise each cell, over the mean."""
         clumps = self.physics.sink_scatter * self._sink_noise
-        return _unit_mean(np.exp(self.physics.recombination_index * self._linear(redshift) + clumps))
+        return _unit_mean(np.exp(self.physics.recombination_index * np.log(self.gas(redshift)) + clumps))
 
     def photons_per_baryon(self, redshift: float, overdensity: np.ndarray, radius_mpc: float) -> np.ndarray:
         """Expected in spheres of that radius and overdensity, over the mean."""
@@ -57,9 +59,9 @@ class Matter:
         """Made in each cell, over the mean."""
         efficiency, scatter = self.physics.efficiency(), self.physics.luminosity_scatter
         local, nodes = _local_halos(redshift, self.box.cell_radius_mpc), self._nodes(self._linear(redshift))
-        gas = self.gas(redshift)  # Halos fall together as the gas does.
+        gas = self._unsmoothed_gas(redshift)  # Halos fall together as the gas does.
         if not self.physics.discrete:
-            return _unit_mean(gas * _look_up(local @ efficiency, nodes))
+            return self._on_grid(_unit_mean(gas * _look_up(local @ efficiency, nodes)))
 
         # A halo's photons for each baryon of a mean cell.
         cell_msun = float(cosmology.sphere_mass_msun(self.box.cell_radius_mpc))
@@ -79,7 +81,17 @@ class Matter:
         cumulative = np.cumsum(gas * _look_up(local @ (efficiency * ~light), nodes), dtype=np.float64)
         cells = cumulative.searchsorted(np.sort(rng.random(len(masses))) * cumulative[-1])
         photons += np.bincount(cells, rng.permutation(outputs), photons.size).reshape(photons.shape)
-        return _unit_mean(photons)
+        return self._on_grid(_unit_mean(photons))
+
+    def _unsmoothed_gas(self, redshift: float) -> np.ndarray:
+        return _unit_mean(np.exp(self._linear(redshift)))
+
+    def _on_grid(self, field: np.ndarray) -> np.ndarray:
+        """With a share of each cell's contents given to its neighbours, as cloud-in-cell assignment does."""
+        if share := self.physics.assignment_cells**2 / 2:
+            for axis in range(field.ndim):
+                field = share * (np.roll(field, 1, axis) + np.roll(field, -1, axis)) + (1 - 2 * share) * field
+        return field
 
     def _linear(self, redshift: float) -> np.ndarray:
         return self.linear_today * float(cosmology.growth(redshift))

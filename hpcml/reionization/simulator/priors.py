@@ -12,6 +12,9 @@ from hpcml.reionization.simulator.spectrum import Window
 Scheme = Literal["density", "sources", "conserving"]
 Filter = Literal["sharp-k", "top-hat", "exponential"]
 
+_HALO_BEND = -0.22
+"""`History.bend` of the mass in halos. It is within 0.07 of this for nine in ten of the prior's galaxies."""
+
 
 @dataclass(frozen=True)
 class Physics:
@@ -20,6 +23,8 @@ class Physics:
     sources: Sources
     min_halo_msun: float
     """Lighter halos are dark, as if an N-body run did not resolve them."""
+    quenched_msun: float
+    """Heavier halos fade: feedback stops their stars, and a small box has few of them."""
     clustering: float
     """Scales the overdensity that halos respond to: the error in their bias."""
     discrete: bool
@@ -28,8 +33,8 @@ class Physics:
     """Of ln(photons) at a given halo mass. A duty cycle has the same effect."""
 
     sigma_8_ratio: float
-    density_blur_cells: float
-    """Codes that assign particles to a coarse grid smooth the density."""
+    assignment_cells: float
+    """How far a code's grid spreads gas and halos, as an rms along an axis. Cloud-in-cell has 0.5."""
     fixed_amplitudes: bool
     """Whether only the phases are random, which gives the small sample variance of a larger field."""
 
@@ -60,7 +65,7 @@ class Physics:
 
     @classmethod
     def draw(cls, rng: np.random.Generator) -> Self:
-        scheme: Scheme = _pick(rng, {"density": 0.25, "sources": 0.45, "conserving": 0.3})
+        scheme: Scheme = _pick(rng, {"density": 0.3, "sources": 0.45, "conserving": 0.25})
         filters: dict[Filter, float] = (
             {"sharp-k": 0.7, "top-hat": 0.3}
             if scheme == "density"
@@ -69,32 +74,41 @@ class Physics:
         max_gradient = _pick(rng, {0.2: 0.5, 0.5: 0.5})
         # A finer grid has steeper gradients, so the usual cap takes up to a quarter off their large scales.
         weakest_ratio = 0.75 if max_gradient == 0.2 else 0.92
+        # The side of the code's cell over that of ours, which sets several of its habits at once.
+        coarse_share = {"density": 0.7, "sources": 0.3, "conserving": 0.1}[scheme]
+        coarseness = rng.uniform(0.85, 1.15) if rng.random() < coarse_share else rng.uniform(0.2, 0.85)
+        # A finer grid turns part of our partial ionisation into small bubbles, in the denser gas.
+        partial = (0.7 + 0.3 * coarseness) * rng.lognormal(0, 0.1)
         return cls(
             sources=draw_sources(rng),
             min_halo_msun=_sometimes(rng, 0.3, _log_uniform(rng, 1e8, 2e10)),
+            quenched_msun=_log_uniform(rng, 3e11, 4e12),
             clustering=rng.lognormal(0, 0.08),
             discrete=rng.random() < 0.8,
             luminosity_scatter=_sometimes(rng, 0.7, rng.uniform(0, 1.2)),
             sigma_8_ratio=rng.lognormal(0, 0.025),
-            density_blur_cells=_sometimes(rng, 0.8 if scheme == "density" else 0.4, rng.uniform(0.1, 0.5)),
+            assignment_cells=_sometimes(rng, 0.9, coarseness * rng.uniform(0.42, 0.55)),
             fixed_amplitudes=rng.random() < 0.5,
             scheme=scheme,
             filter=_pick(rng, filters),
             reach_mpc=_log_uniform(rng, 8, 40) if scheme == "density" else _log_uniform(rng, 10, 80),
             recombination_index=1 + _sometimes(rng, 0.5, rng.uniform(0, 0.8)),
             sink_scatter=_sometimes(rng, 0.3, rng.uniform(0, 0.25)),
-            partial=_pick(rng, {rng.uniform(0.9, 1.2): 0.75, rng.uniform(0.3, 1.4): 0.25}),
-            front_width=rng.uniform(0.01, 0.5),
-            inside_out=_sometimes(rng, 0.2 if scheme == "density" else 0.5, rng.uniform(0, 0.3)),
+            partial=_pick(rng, {partial: 0.85, rng.uniform(0.3, 1.4): 0.15}),
+            front_width=rng.uniform(0.01, 0.4),
+            inside_out=max(1 - coarseness, 0) * rng.uniform(0, 0.35),
             residual=_sometimes(rng, 0.2, rng.uniform(0, 0.03)),
             velocity_ratio=_sometimes(rng, 0.85, rng.uniform(weakest_ratio, 1.08)),
-            gradient_step_cells=_sometimes(rng, 0.75, rng.uniform(0.25, 1.2)),
+            gradient_step_cells=_sometimes(rng, 0.75, coarseness * rng.uniform(0.9, 1.2)),
             max_gradient=max_gradient,
         )
 
     def efficiency(self) -> np.ndarray:
         """ζ at `halos.MASSES_MSUN`."""
-        return self.sources.efficiency() * (self.min_halo_msun <= halos.MASSES_MSUN)
+        bright = (self.min_halo_msun <= halos.MASSES_MSUN) / (
+            1 + (halos.MASSES_MSUN / self.quenched_msun) ** 2
+        )
+        return self.sources.efficiency() * bright
 
 
 @dataclass(frozen=True)
@@ -112,11 +126,16 @@ class History:
 
     @classmethod
     def draw(cls, rng: np.random.Generator, halo_rate: float) -> Self:
-        """Feedback and evolving galaxies make photons rise faster or slower than their halos do."""
+        """Most codes tie their photons to the halos. Feedback and evolving galaxies loosen that tie."""
+        # Where the halos set the rate of emission, and not its total, that total rises faster than they do.
+        rate = halo_rate + _sometimes(rng, 0.35, rng.uniform(0.07, 0.25))
+        rate_scatter, bend_scatter = _pick(rng, {(0.1, 0.05): 0.75, (0.35, 0.15): 0.25})
         return cls(
-            middle=0.99 - 0.98 * rng.random() ** 1.25,
-            rate=float(np.clip(halo_rate * rng.lognormal(0.1, 0.35), 0.08, 1.5)),
-            bend=float(np.clip(rng.normal(-0.08, 0.15), -0.5, 0.5)),
+            middle=_pick(
+                rng, {0.99 - 0.98 * rng.random() ** 1.25: 0.95, _log_uniform(rng, 1e-3, 0.05): 0.05}
+            ),
+            rate=float(np.clip(rate * rng.lognormal(0, rate_scatter), 0.08, 1.5)),
+            bend=float(np.clip(rng.normal(_HALO_BEND, bend_scatter), -0.6, 0.5)),
             tail=_log_uniform(rng, 1, 4),
         )
 
@@ -151,7 +170,7 @@ class Pipeline:
 
     @classmethod
     def draw(cls, rng: np.random.Generator) -> Self:
-        blur = rng.uniform(-0.04, 0.08)
+        blur = rng.uniform(-0.04, 0.05)
         # Moving cells by their velocities, and interpolating them to channels, smooth along the line alone.
         resampling = _sometimes(rng, 0.5, rng.uniform(0, 0.12))
         return cls(

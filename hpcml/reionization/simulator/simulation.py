@@ -22,6 +22,8 @@ from hpcml.stores.simulation import Simulation, SimulationOptions
 PAPER_SPLIT = (12_000, 2_000, 1_945)
 VARIED_SAMPLES = 64_000
 VARIED_ROWS_PER_FIELD = 8
+VARIED_REVISION = 1
+"""Raised whenever a seed's rows change, so that no store is finished or repaired with other priors."""
 
 Simulator = Callable[[np.random.Generator], dict[str, np.ndarray]]
 """From random numbers to the rows of one density field."""
@@ -32,8 +34,9 @@ class ReionizationOptions(SimulationOptions):
     """Light cones. With `sources=varied` the default is 64,000."""
     simulator: Literal["builtin", "21cmfast"] = "builtin"
     """`21cmfast` needs the extra `21cmfast`."""
-    sources: Literal["park", "varied"] = "park"
-    """`varied` draws the physics as well as the galaxies, for models that must hold on other codes."""
+    sources: Literal["park", "varied", "halos"] = "park"
+    """`varied` draws the physics too, for models that must hold on other codes. `halos` gives 21cmFAST
+    discrete halos and recombinations."""
     split: Literal["paper", "test"] = "paper"
     """`test` puts every row in the test split, for a store that only checks a model."""
     box_mpc: float = Field(256, ge=256)
@@ -54,6 +57,11 @@ class ReionizationOptions(SimulationOptions):
     def _keys_suit_the_simulator(self) -> Self:
         if self.simulator == "21cmfast" and self.max_radius_mpc > self.box_mpc / 3:
             raise ValueError("simulator=21cmfast needs a max_radius_mpc of at most a third of box_mpc")
+        if self.sources == "halos":
+            if self.simulator != "21cmfast":
+                raise ValueError("sources=halos needs simulator=21cmfast")
+            if self.max_radius_mpc != type(self).model_fields["max_radius_mpc"].default:
+                raise ValueError("sources=halos has 21cmFAST's own mean free path: leave out max_radius_mpc")
         if self.sources == "varied":
             for key in ("simulator", "max_radius_mpc", "window"):
                 if getattr(self, key) != type(self).model_fields[key].default:
@@ -85,7 +93,7 @@ class ReionizationSimulation(Simulation[ReionizationOptions]):
     @property
     def shard_rows(self) -> int:
         if self.options.simulator == "21cmfast":
-            return 4
+            return 1 if self.options.sources == "halos" else 4
         return min(max(self.rows // 64, 16), 256) // self.rows_per_field * self.rows_per_field
 
     @property
@@ -104,7 +112,8 @@ class ReionizationSimulation(Simulation[ReionizationOptions]):
 
     @property
     def attributes(self) -> Mapping[str, Any]:
-        return bands.STORE_ATTRIBUTES
+        revision = {"revision": VARIED_REVISION} if self.options.sources == "varied" else {}
+        return bands.STORE_ATTRIBUTES | revision
 
     @property
     def processes_per_gpu(self) -> int:
@@ -154,9 +163,12 @@ def _cmfast(box: Box, options: ReionizationOptions) -> Simulator:
     estimators = _estimators(box, options.window, "cpu")
 
     def simulate(rng: np.random.Generator) -> dict[str, np.ndarray]:
-        sources = draw_sources(rng)
+        sources, seed = draw_sources(rng), int(rng.integers(2**31))
         with cmfast.expected_warnings_hidden():
-            inputs = cmfast.inputs(box, options.max_radius_mpc, sources, seed=int(rng.integers(2**31)))
+            if options.sources == "halos":
+                inputs = cmfast.halo_inputs(box, sources, seed)
+            else:
+                inputs = cmfast.inputs(box, options.max_radius_mpc, sources, seed)
             return _row(estimators, sources, *cmfast.light_cone(inputs))
 
     return simulate

@@ -1,19 +1,24 @@
 """The built-in simulator beside 21cmFAST. These need the extra `21cmfast`; `-s` prints the figures."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from scipy.interpolate import make_interp_spline
 
 from hpcml.reionization import bands
 from hpcml.reionization.simulator import cosmology, halos
 from hpcml.reionization.simulator.density import Box
+from hpcml.reionization.simulator.fronts import neutral_snapshots
 from hpcml.reionization.simulator.ionisation import ExcursionSet
 from hpcml.reionization.simulator.light_cone import neutral_brightness_k
+from hpcml.reionization.simulator.matter import Matter
 from hpcml.reionization.simulator.simulation import ReionizationOptions, ReionizationSimulation
 from hpcml.reionization.simulator.sources import Sources, draw_sources
 from hpcml.reionization.simulator.spectrum import PowerSpectrum
+from tests.reionization.simulator.test_varied import PLAIN
 
 py21cmfast = pytest.importorskip("py21cmfast")
 cfuncs = pytest.importorskip("py21cmfast.wrapper.cfuncs")
@@ -117,3 +122,33 @@ def test_a_row_has_the_built_in_rows_galaxies_and_leaves_no_file(tmp_path, monke
     assert theirs["neutral_fraction"] == pytest.approx(ours["neutral_fraction"], abs=0.05)
     assert np.median(theirs["power"] / ours["power"]) == pytest.approx(1, abs=0.4)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("finer", "partial"), [(1, 1), (2, 0.85)])
+def test_varied_fronts_give_the_power_of_21cmfast_from_its_halos(finer, partial):
+    box, fine = Box(160, 40), Box(160, 40 * finer)
+    with cmfast.expected_warnings_hidden():
+        parameters = cmfast.halo_inputs(fine, FIDUCIAL, seed=1)
+        (theirs,) = py21cmfast.run_coeval(
+            inputs=parameters, out_redshifts=cmfast.NODE_REDSHIFTS[3], cache=None, write=False
+        )
+
+    def coarse(field):
+        return field.reshape((box.cells, finer) * 3).mean((1, 3, 5))
+
+    def power(field):
+        modes = abs(np.fft.rfftn(field, norm="forward")) ** 2
+        k = Box(box.side_mpc, len(field)).wavenumbers_per_mpc()
+        return np.histogram(k, [0.02, 0.1, 0.2, 0.35], weights=modes)[0]
+
+    physics = replace(PLAIN, filter="exponential", reach_mpc=37, partial=partial)
+    matter, gas = Matter(box, physics, np.random.default_rng(0)), 1 + theirs.density
+    matter.photons = lambda *_: coarse(theirs.n_ion / theirs.n_ion.mean())
+    matter.sinks = lambda _: coarse(gas)
+    snapshots = neutral_snapshots(matter, theirs.redshift, None)
+    ours = make_interp_spline(-snapshots.mean((1, 2, 3))[:25], snapshots[:25], k=1)(
+        -theirs.neutral_fraction.mean()
+    )
+    ratios = power(ours * coarse(gas)) / power(theirs.neutral_fraction * gas)
+    print(f"\nx_HI = {ours.mean():.2f}; our power over theirs: {ratios.round(2)}")
+    assert ratios == pytest.approx(1, abs=0.15)

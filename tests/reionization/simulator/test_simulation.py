@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+import hpcml
 from hpcml.errors import InputError
 from hpcml.reionization.simulator.density import Box, DensityFields
 from hpcml.reionization.simulator.light_cone import DENSITY_REDSHIFT, LightCone
@@ -14,6 +15,7 @@ from hpcml.reionization.simulator.simulation import (
     ReionizationSimulation,
 )
 from hpcml.reionization.simulator.sources import PRIOR_HIGH, PRIOR_LOW, Sources
+from hpcml.stores.writer import StoreWriter, describe
 
 
 def simulation_of(**keys):
@@ -58,6 +60,22 @@ def test_a_varied_row_does_not_depend_on_how_the_work_is_cut():
         np.testing.assert_array_equal(part[name], whole[name][11:14])
 
 
+def test_varied_rows_change_only_with_the_revision_that_their_store_records():
+    simulation = simulation_of(sources="varied", cells=32)
+    rows = simulation.generate(0, 32, "cpu")
+    means = np.log(rows["power"] + 1e-9).mean(), rows["neutral_fraction"].mean()
+    assert (simulation.attributes["revision"], *means) == pytest.approx((1, -7.0304, 0.5247), abs=2e-3)
+
+
+def test_a_varied_store_is_not_taken_up_under_another_revision(tmp_path, monkeypatch):
+    keys = {"sources": "varied", "cells": 32, "samples": 64}
+    simulation = simulation_of(**keys)
+    StoreWriter.create(tmp_path / "half.zarr", describe("reionization", simulation), simulation.splits())
+    monkeypatch.setattr("hpcml.reionization.simulator.simulation.VARIED_REVISION", 2)
+    with pytest.raises(InputError, match="revision: 1 -> 2"):
+        hpcml.simulate("reionization", tmp_path / "half.zarr", keys)
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
@@ -65,6 +83,8 @@ def test_a_varied_row_does_not_depend_on_how_the_work_is_cut():
         ({"sources": "varied", "window": "none"}, "leave out window"),
         ({"sources": "varied", "samples": 32}, "samples=64 or more"),
         ({"sources": "varied", "cells": 200}, "2 Mpc or more"),
+        ({"sources": "halos"}, "needs simulator=21cmfast"),
+        ({"sources": "halos", "simulator": "21cmfast", "max_radius_mpc": 20}, "leave out max_radius_mpc"),
         ({"simulator": "21cmfast", "max_radius_mpc": 90}, "a third of box_mpc"),
     ],
 )

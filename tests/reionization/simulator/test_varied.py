@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.ndimage import convolve
 
+from hpcml.reionization import bands
+from hpcml.reionization.simulator import halos
 from hpcml.reionization.simulator.density import Box
 from hpcml.reionization.simulator.fronts import BUDGETS, conserve_photons, fading_filter, neutral_snapshots
 from hpcml.reionization.simulator.matter import Matter
@@ -16,11 +19,12 @@ SMALL, COARSE = Box(64, 16), Box(256, 32)
 PLAIN = Physics(
     sources=Sources(-1.3, 0.5, -1.0, -0.5, 8.7, 0.5),
     min_halo_msun=0,
+    quenched_msun=np.inf,
     clustering=1,
     discrete=False,
     luminosity_scatter=0,
     sigma_8_ratio=1,
-    density_blur_cells=0,
+    assignment_cells=0,
     fixed_amplitudes=True,
     scheme="sources",
     filter="top-hat",
@@ -91,6 +95,27 @@ def test_shot_noise_rises_with_halo_mass_and_scatter():
     assert variance(min_halo_msun=1e10, luminosity_scatter=0.8) / heavy == pytest.approx(
         np.exp(0.64), rel=0.2
     )
+
+
+def test_assignment_spreads_a_cells_contents_by_the_stated_distance_and_keeps_them():
+    sharp, spread = (matter_of(COARSE, discrete=True, assignment_cells=cells) for cells in (0, 0.5))
+    # Cloud-in-cell gives an eighth to each neighbour along an axis.
+    kernel = np.einsum("i,j,k", *[[1 / 8, 3 / 4, 1 / 8]] * 3)
+    for field in (
+        lambda matter: matter.gas(7.0),
+        lambda matter: matter.photons(7.0, np.random.default_rng(1)),
+    ):
+        np.testing.assert_allclose(field(spread), convolve(field(sharp), kernel, mode="wrap"), rtol=1e-4)
+
+
+def test_histories_bend_as_the_mass_in_halos_does():
+    rng = np.random.default_rng(0)
+    abundance = halos.mass_fractions(bands.redshift(bands.CENTRES_MHZ))
+    first, middle, last = np.log([abundance @ Physics.draw(rng).efficiency() for _ in range(200)]).T
+    halo_bends = (first + last - 2 * middle) / ((last - first) / 2)
+    bends = [History.draw(rng, 0.5).bend for _ in range(200)]
+    assert np.median(bends) == pytest.approx(np.median(halo_bends), abs=0.03)
+    assert np.mean(abs(halo_bends - np.median(bends)) < 0.07) > 0.85
 
 
 def test_neutral_gas_has_kaisers_boost_along_the_line_of_sight():
