@@ -1,7 +1,7 @@
 """What `sources=varied` draws: the ways in which reionization codes, and their users' pipelines, differ."""
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -14,6 +14,34 @@ Filter = Literal["sharp-k", "top-hat", "exponential"]
 
 _HALO_BEND = -0.22
 """`History.bend` of the mass in halos. It is within 0.07 of this for nine in ten of the prior's galaxies."""
+
+
+class _Habits(NamedTuple):
+    """A scheme's share of all codes, and then the share of its codes that have each habit."""
+
+    share: float
+    coarse: float
+    """Cells about as large as ours."""
+    mass_cut: float
+    shielding: float
+    evolved_infall: float
+    accumulating: float
+    """Halos set the rate of emission, and not its total."""
+    evolving: float
+    """Feedback, or galaxies that change with time."""
+
+
+_HABITS: dict[Scheme, _Habits] = {
+    "density": _Habits(
+        0.3, coarse=0.7, mass_cut=0.12, shielding=0.08, evolved_infall=0.9, accumulating=0, evolving=0.15
+    ),
+    "sources": _Habits(
+        0.45, coarse=0.3, mass_cut=0.3, shielding=0.2, evolved_infall=0.65, accumulating=0.15, evolving=0.25
+    ),
+    "conserving": _Habits(
+        0.25, coarse=0.1, mass_cut=0.3, shielding=0.2, evolved_infall=0.2, accumulating=0.7, evolving=0.35
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -58,6 +86,8 @@ class Physics:
 
     velocity_ratio: float
     """The velocity gradient over that of linear theory on large scales, and 0 in real space."""
+    evolved_infall: bool
+    """Whether that theory is applied to the evolved density, as in 21cmFAST, which weakens it in voids."""
     gradient_step_cells: float
     """Codes take that gradient by central differences on their own grid, which damps it at high k∥."""
     max_gradient: float
@@ -65,9 +95,10 @@ class Physics:
 
     @classmethod
     def draw(cls, rng: np.random.Generator) -> Self:
-        scheme: Scheme = _pick(rng, {"density": 0.3, "sources": 0.45, "conserving": 0.25})
+        scheme = _pick(rng, {name: habits.share for name, habits in _HABITS.items()})
+        habits = _HABITS[scheme]
         filters: dict[Filter, float] = (
-            {"sharp-k": 0.7, "top-hat": 0.3}
+            {"sharp-k": 0.8, "top-hat": 0.2}
             if scheme == "density"
             else {"sharp-k": 0.25, "top-hat": 0.35, "exponential": 0.4}
         )
@@ -75,15 +106,14 @@ class Physics:
         # A finer grid has steeper gradients, so the usual cap takes up to a quarter off their large scales.
         weakest_ratio = 0.75 if max_gradient == 0.2 else 0.92
         # The side of the code's cell over that of ours, which sets several of its habits at once.
-        coarse_share = {"density": 0.7, "sources": 0.3, "conserving": 0.1}[scheme]
-        coarseness = rng.uniform(0.85, 1.15) if rng.random() < coarse_share else rng.uniform(0.2, 0.85)
+        coarseness = rng.uniform(0.85, 1.15) if rng.random() < habits.coarse else rng.uniform(0.2, 0.85)
         # A finer grid turns part of our partial ionisation into small bubbles, in the denser gas.
         partial = (0.7 + 0.3 * coarseness) * rng.lognormal(0, 0.1)
         return cls(
             sources=draw_sources(rng),
-            min_halo_msun=_sometimes(rng, 0.3, _log_uniform(rng, 1e8, 2e10)),
+            min_halo_msun=_sometimes(rng, habits.mass_cut, _log_uniform(rng, 1e8, 2e10)),
             quenched_msun=_log_uniform(rng, 3e11, 4e12),
-            clustering=rng.lognormal(0, 0.08),
+            clustering=rng.lognormal(0, 0.05 if scheme == "density" else 0.08),
             discrete=rng.random() < 0.8,
             luminosity_scatter=_sometimes(rng, 0.7, rng.uniform(0, 1.2)),
             sigma_8_ratio=rng.lognormal(0, 0.025),
@@ -97,8 +127,9 @@ class Physics:
             partial=_pick(rng, {partial: 0.85, rng.uniform(0.3, 1.4): 0.15}),
             front_width=rng.uniform(0.01, 0.4),
             inside_out=max(1 - coarseness, 0) * rng.uniform(0, 0.35),
-            residual=_sometimes(rng, 0.2, rng.uniform(0, 0.03)),
+            residual=_sometimes(rng, habits.shielding, rng.uniform(0, 0.03)),
             velocity_ratio=_sometimes(rng, 0.85, rng.uniform(weakest_ratio, 1.08)),
+            evolved_infall=rng.random() < habits.evolved_infall,
             gradient_step_cells=_sometimes(rng, 0.75, coarseness * rng.uniform(0.9, 1.2)),
             max_gradient=max_gradient,
         )
@@ -125,11 +156,11 @@ class History:
     """x_HI = (1 - photons / tail) to this power: 1 ends abruptly, and more lingers as sinks take over."""
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, halo_rate: float) -> Self:
+    def draw(cls, rng: np.random.Generator, halo_rate: float, scheme: Scheme) -> Self:
         """Most codes tie their photons to the halos. Feedback and evolving galaxies loosen that tie."""
-        # Where the halos set the rate of emission, and not its total, that total rises faster than they do.
-        rate = halo_rate + _sometimes(rng, 0.35, rng.uniform(0.07, 0.25))
-        rate_scatter, bend_scatter = _pick(rng, {(0.1, 0.05): 0.75, (0.35, 0.15): 0.25})
+        # The time integral of the mass in halos rises faster than that mass does.
+        rate = halo_rate + _sometimes(rng, _HABITS[scheme].accumulating, rng.uniform(0.07, 0.25))
+        rate_scatter, bend_scatter = (0.35, 0.15) if rng.random() < _HABITS[scheme].evolving else (0.1, 0.05)
         return cls(
             middle=_pick(
                 rng, {0.99 - 0.98 * rng.random() ** 1.25: 0.95, _log_uniform(rng, 1e-3, 0.05): 0.05}

@@ -22,7 +22,8 @@ def simulate_field(box: Box, physics: Physics, rows: int, rng: np.random.Generat
     """Rows that share a density field and its physics, each with its own history and pipeline."""
     matter = Matter(box, physics, rng)
     halo_photons = halos.mass_fractions(np.array(_REDSHIFTS)) @ physics.efficiency()
-    histories = [History.draw(rng, np.log(halo_photons[2] / halo_photons[0]) / 2) for _ in range(rows)]
+    halo_rate = np.log(halo_photons[2] / halo_photons[0]) / 2
+    histories = [History.draw(rng, halo_rate, physics.scheme) for _ in range(rows)]
     pipelines = [Pipeline.draw(rng) for _ in range(rows)]
     shared_planes = rng.integers(box.cells, size=rows)
 

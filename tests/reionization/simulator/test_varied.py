@@ -36,6 +36,7 @@ PLAIN = Physics(
     inside_out=0,
     residual=0,
     velocity_ratio=0,
+    evolved_infall=False,
     gradient_step_cells=0,
     max_gradient=0.5,
 )
@@ -59,7 +60,7 @@ def test_more_photons_never_leave_a_cell_more_neutral(rng):
 @settings(max_examples=50, deadline=None, derandomize=True)
 @given(seeds, st.floats(0.1, 1.2))
 def test_a_history_only_falls_and_passes_through_its_middle(rng, halo_rate):
-    history = History.draw(rng, halo_rate)
+    history = History.draw(rng, halo_rate, "conserving")
     neutral = history.neutral_fraction(np.linspace(-1.5, 1.5, 31))
     assert neutral[15] == pytest.approx(history.middle)
     assert (np.diff(neutral, prepend=1, append=0) <= 0).all()
@@ -113,7 +114,7 @@ def test_histories_bend_as_the_mass_in_halos_does():
     abundance = halos.mass_fractions(bands.redshift(bands.CENTRES_MHZ))
     first, middle, last = np.log([abundance @ Physics.draw(rng).efficiency() for _ in range(200)]).T
     halo_bends = (first + last - 2 * middle) / ((last - first) / 2)
-    bends = [History.draw(rng, 0.5).bend for _ in range(200)]
+    bends = [History.draw(rng, 0.5, "density").bend for _ in range(200)]
     assert np.median(bends) == pytest.approx(np.median(halo_bends), abs=0.03)
     assert np.mean(abs(halo_bends - np.median(bends)) < 0.07) > 0.85
 
@@ -128,6 +129,17 @@ def test_neutral_gas_has_kaisers_boost_along_the_line_of_sight():
     )
     assert (distorted / real)[5, 0] == pytest.approx(4, rel=0.15)
     assert (distorted / real)[0, 5] == pytest.approx(1, rel=0.2)
+
+
+def test_infall_from_the_evolved_density_is_weaker_in_voids_and_stronger_in_peaks():
+    def slope(evolved, chosen):
+        matter = matter_of(COARSE, velocity_ratio=1, evolved_infall=evolved)
+        gas = matter.gas(7.0)
+        infall = 1 - gas / matter.gas_in_redshift_space(7.0, axis=0)
+        return np.polyfit(np.log(gas[chosen(gas, 1)]), infall[chosen(gas, 1)], 1)[0]
+
+    assert slope(True, np.less) < 0.9 * slope(False, np.less)
+    assert slope(True, np.greater) > 1.1 * slope(False, np.greater)
 
 
 def test_a_step_of_one_cell_gives_the_central_difference_of_the_velocity():
