@@ -26,7 +26,7 @@ class Matter:
         k_line = 2 * np.pi * fft.fftfreq(box.cells, box.cell_mpc).astype(np.float32)
         k2_line = k_line**2 * np.sinc(k_line * (physics.gradient_step_cells * box.cell_mpc / np.pi))
         k2 = np.maximum(wavenumbers_per_mpc(box), 1e-9) ** 2
-        self._mu_squared = k2_line[:, None, None] / k2, k2_line[:, None] / k2
+        self._infall_response = k2_line[:, None, None] / k2, k2_line[:, None] / k2
         # The same at every redshift, so that a bright or clumpy cell stays so.
         self._source_noise, self._sink_noise = rng.standard_normal((2, *box.shape), dtype=np.float32)
         self._gas: dict[float, np.ndarray] = {}
@@ -40,7 +40,7 @@ class Matter:
     def gas_in_redshift_space(self, redshift: float, axis: int) -> np.ndarray:
         """(1 + δ) / (1 + dv/dr / H), looking along axis 0 or 1."""
         falling = self.gas(redshift) if self.physics.evolved_infall else self._on_grid(self._linear(redshift))
-        infall = fft.irfftn(fft.rfftn(falling) * self._mu_squared[axis], self.box.shape)
+        infall = fft.irfftn(fft.rfftn(falling) * self._infall_response[axis], self.box.shape)
         infall *= self.physics.velocity_ratio
         return self.gas(redshift) / (1 - infall.clip(-self.physics.max_gradient, self.physics.max_gradient))
 

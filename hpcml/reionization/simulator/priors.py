@@ -17,7 +17,7 @@ _HALO_BEND = -0.22
 
 
 class _Habits(NamedTuple):
-    """A scheme's share of all codes, and then the share of its codes that have each habit."""
+    """A scheme's share of all rows, and then the chance that its rows have each habit."""
 
     share: float
     coarse: float

@@ -62,6 +62,8 @@ class ReionizationOptions(SimulationOptions):
                 raise ValueError("sources=halos needs simulator=21cmfast")
             if self.max_radius_mpc != type(self).model_fields["max_radius_mpc"].default:
                 raise ValueError("sources=halos has 21cmFAST's own mean free path: leave out max_radius_mpc")
+            if self.box_mpc < self.cells:  # A cell must outweigh the lightest halo that is drawn in it.
+                raise ValueError("sources=halos needs cells of 1 Mpc or more")
         if self.sources == "varied":
             for key in ("simulator", "max_radius_mpc", "window"):
                 if getattr(self, key) != type(self).model_fields[key].default:

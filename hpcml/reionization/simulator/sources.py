@@ -20,7 +20,8 @@ class Sources(NamedTuple):
     alpha_escape: float
     log10_turnover_msun: float
     t_star: float
-    """Star-formation time in Hubble times. It sets only the heating, which is taken as complete."""
+    """Star-formation time in Hubble times. It sets the heating, which is taken as complete, and any
+    recombinations in 21cmFAST."""
 
     def efficiency(self, mass_msun: np.ndarray = halos.MASSES_MSUN) -> np.ndarray:
         """ζ(M): ionising photons that escape, for each baryon in a halo."""

@@ -151,4 +151,21 @@ def test_varied_fronts_give_the_power_of_21cmfast_from_its_halos(finer, partial)
     )
     ratios = power(ours * coarse(gas)) / power(theirs.neutral_fraction * gas)
     print(f"\nx_HI = {ours.mean():.2f}; our power over theirs: {ratios.round(2)}")
-    assert ratios == pytest.approx(1, abs=0.15)
+    assert ratios == pytest.approx(1, abs=0.04)
+    # Its halos are traced back from the last redshift, in longer steps than its sampler was calibrated for.
+    expected = halos.mass_fractions(np.array([theirs.redshift]))[0] @ FIDUCIAL.efficiency()
+    assert theirs.n_ion.mean() == pytest.approx(expected, rel=0.1)
+
+
+def test_a_row_with_halos_has_the_same_galaxies_and_another_signal():
+    smooth, counted = (
+        ReionizationSimulation(
+            ReionizationOptions(simulator="21cmfast", sources=sources, cells=32, seed=2)
+        ).generate(0, 1, "cpu")
+        for sources in ("park", "halos")
+    )
+    np.testing.assert_array_equal(smooth["parameters"], counted["parameters"])
+    assert (np.diff(counted["neutral_fraction"]) < 0).all()
+    assert counted["neutral_fraction"] == pytest.approx(smooth["neutral_fraction"], abs=0.2)
+    assert (counted["power"] > 0).all()
+    assert (counted["power"] != smooth["power"]).all()

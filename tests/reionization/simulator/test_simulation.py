@@ -1,4 +1,5 @@
 import sys
+from dataclasses import astuple
 
 import numpy as np
 import pytest
@@ -8,8 +9,9 @@ import hpcml
 from hpcml.errors import InputError
 from hpcml.reionization.simulator.density import Box, DensityFields
 from hpcml.reionization.simulator.light_cone import DENSITY_REDSHIFT, LightCone
-from hpcml.reionization.simulator.priors import draw_finished
+from hpcml.reionization.simulator.priors import History, Physics, Pipeline, draw_finished
 from hpcml.reionization.simulator.simulation import (
+    VARIED_REVISION,
     VARIED_ROWS_PER_FIELD,
     ReionizationOptions,
     ReionizationSimulation,
@@ -67,6 +69,17 @@ def test_varied_rows_change_only_with_the_revision_that_their_store_records():
     assert (simulation.attributes["revision"], *means) == pytest.approx((1, -6.8224, 0.4959), abs=2e-3)
 
 
+def test_varied_priors_change_only_with_that_revision():
+    rng, numbers = np.random.default_rng(0), []
+    for _ in range(1000):
+        physics = Physics.draw(rng)
+        for draw in physics, History.draw(rng, 0.5, physics.scheme), Pipeline.draw(rng):
+            numbers += [np.ravel(value) for value in astuple(draw) if not isinstance(value, str)]
+    assert (VARIED_REVISION, np.arcsinh(np.concatenate(numbers)).sum()) == pytest.approx(
+        (1, 54178.19), abs=0.01
+    )
+
+
 def test_a_varied_store_is_not_taken_up_under_another_revision(tmp_path, monkeypatch):
     keys = {"sources": "varied", "cells": 32, "samples": 64}
     simulation = simulation_of(**keys)
@@ -83,6 +96,7 @@ def test_a_varied_store_is_not_taken_up_under_another_revision(tmp_path, monkeyp
         ({"sources": "varied", "window": "none"}, "leave out window"),
         ({"sources": "varied", "samples": 32}, "samples=64 or more"),
         ({"sources": "varied", "cells": 200}, "2 Mpc or more"),
+        ({"sources": "halos", "simulator": "21cmfast", "cells": 512}, "1 Mpc or more"),
         ({"sources": "halos"}, "needs simulator=21cmfast"),
         ({"sources": "halos", "simulator": "21cmfast", "max_radius_mpc": 20}, "leave out max_radius_mpc"),
         ({"simulator": "21cmfast", "max_radius_mpc": 90}, "a third of box_mpc"),
