@@ -187,6 +187,14 @@ class _Launch:
         launch.check_launch(job, self.after, request.store.path)
         if self.after is None or request.store.manifest is not None:
             request.store.verify()
+            for split in (
+                "train",
+                "validation",
+            ):  # Found later, it would leave a run that is tied to this store.
+                if not len(request.store.rows(split)):
+                    raise InputError(
+                        f"the {split} split of {request.store.path} is empty, and training needs it"
+                    )
         resources = Resources.requested(self.profile)
         plan = first_plan(job, request.record, resources) if self.profile.launcher != "ray" else None
         jobs = Jobs(path / "jobs")

@@ -19,6 +19,13 @@ def test_a_finished_run_is_skipped_untouched(recipe):
     assert files(run) == before
 
 
+def test_a_store_with_no_training_rows_is_refused_before_a_run_is_made(tmp_path):
+    hpcml.simulate("reionization", "check.zarr", {"samples": 16, "cells": 32, "split": "test"}, on=ONE_CPU)
+    with pytest.raises(hpcml.InputError, match=r"the train split of .*check.zarr is empty"):
+        hpcml.train("reionization/joint", {"data": "check.zarr"}, run=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
 def test_a_changed_recipe_is_refused_with_the_difference(recipe):
     run = hpcml.train(recipe, run="run").path
     before = files(run)
