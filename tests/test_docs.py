@@ -44,3 +44,11 @@ def test_the_examples_of_own_code_train():
     for command in blocks("own-code.md", "sh"):
         cli(*shlex.split(command)[1:])
     assert [status.state for status in hpcml.status()] == ["done", "done"]
+
+
+def test_the_mock_observation_is_accepted():
+    keys = {"sources": "varied", "samples": 64, "cells": 32}
+    hpcml.simulate("reionization", "varied.zarr", keys, on=hpcml.Profile(cpus_per_node=1))
+    hpcml.train("reionization/sdc3b", {"epochs": 1, "batch_size": 16}, run="runs/sdc3b")
+    (example,) = blocks("reionization.md", "python")
+    subprocess.run([sys.executable, "-c", f"{example}assert history.mean.shape == (1, 3)"], check=True)

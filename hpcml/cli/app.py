@@ -236,7 +236,11 @@ def predict(
     run: a.Run,
     words: Annotated[list[str], Argument(metavar="FILE... [KEY=VALUE]...")],
     out: Annotated[
-        list[Path] | None, Option(metavar="FILE", help="A .csv, .h5, .zarr, .png or .pdf. May be repeated.")
+        list[Path] | None,
+        Option(
+            metavar="FILE",
+            help="A .csv, .h5, .zarr, .png or .pdf; or .fits for an SKA cube. May be repeated.",
+        ),
     ] = None,
     force: a.Force = False,
     json: a.Json = False,

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import torch
-from pydantic import Field, model_validator
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 from torch import Tensor
 
 from hpcml.errors import InputError
@@ -20,10 +20,16 @@ from hpcml.stores.schema import SPLITS, ArraySpec
 from hpcml.stores.simulation import Simulation, SimulationOptions
 
 PAPER_SPLIT = (12_000, 2_000, 1_945)
-VARIED_SAMPLES = 64_000
 VARIED_ROWS_PER_FIELD = 8
 VARIED_REVISION = 1
 """Raised whenever a seed's rows change, so that no store is finished or repaired with other priors."""
+
+_DEFAULTS: dict[str, dict[str, Any]] = {
+    "varied": {"samples": 64_000},
+    "halos": {"samples": 100, "split": "test"},
+}
+"""By `sources`. Rows with halos are too slow to train on."""
+_UNUSED_KEYS = {"park": (), "varied": ("max_radius_mpc", "window"), "halos": ("max_radius_mpc",)}
 
 Simulator = Callable[[np.random.Generator], dict[str, np.ndarray]]
 """From random numbers to the rows of one density field."""
@@ -31,14 +37,14 @@ Simulator = Callable[[np.random.Generator], dict[str, np.ndarray]]
 
 class ReionizationOptions(SimulationOptions):
     samples: int = Field(sum(PAPER_SPLIT), ge=16)
-    """Light cones. With `sources=varied` the default is 64,000."""
+    """Light cones. The default is 64,000 with `sources=varied`, and 100 with `sources=halos`."""
     simulator: Literal["builtin", "21cmfast"] = "builtin"
     """`21cmfast` needs the extra `21cmfast`."""
     sources: Literal["park", "varied", "halos"] = "park"
     """`varied` draws the physics too, for models that must hold on other codes. `halos` gives 21cmFAST
     discrete halos and recombinations."""
     split: Literal["paper", "test"] = "paper"
-    """`test` puts every row in the test split, for a store that only checks a model."""
+    """`test` puts every row in the test split, for a store that only checks a model, as with `halos`."""
     box_mpc: float = Field(256, ge=256)
     """Side of the periodic box. A smaller one would repeat itself within a band."""
     cells: int = Field(64, ge=8, le=512)
@@ -50,24 +56,29 @@ class ReionizationOptions(SimulationOptions):
 
     @model_validator(mode="before")
     @classmethod
-    def _more_samples_when_varied(cls, keys: Mapping[str, Any]) -> Mapping[str, Any]:
-        return {"samples": VARIED_SAMPLES, **keys} if keys.get("sources") == "varied" else keys
+    def _defaults_of_the_sources(cls, keys: Mapping[str, Any]) -> Mapping[str, Any]:
+        return {**_DEFAULTS.get(str(keys.get("sources")), {}), **keys}
+
+    @model_serializer(mode="wrap")
+    def _without_unused_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {key: value for key, value in dump(self).items() if key not in _UNUSED_KEYS[self.sources]}
 
     @model_validator(mode="after")
     def _keys_suit_the_simulator(self) -> Self:
         if self.simulator == "21cmfast" and self.max_radius_mpc > self.box_mpc / 3:
             raise ValueError("simulator=21cmfast needs a max_radius_mpc of at most a third of box_mpc")
+        if given := sorted(self.model_fields_set.intersection(_UNUSED_KEYS[self.sources])):
+            raise ValueError(f"sources={self.sources} sets that itself: leave out {given[0]}")
         if self.sources == "halos":
             if self.simulator != "21cmfast":
                 raise ValueError("sources=halos needs simulator=21cmfast")
-            if self.max_radius_mpc != type(self).model_fields["max_radius_mpc"].default:
-                raise ValueError("sources=halos has 21cmFAST's own mean free path: leave out max_radius_mpc")
             if self.box_mpc < self.cells:  # A cell must outweigh the lightest halo that is drawn in it.
-                raise ValueError("sources=halos needs cells of 1 Mpc or more")
+                raise ValueError(
+                    f"sources=halos needs cells={int(self.box_mpc)} or fewer, each of 1 Mpc or more"
+                )
         if self.sources == "varied":
-            for key in ("simulator", "max_radius_mpc", "window"):
-                if getattr(self, key) != type(self).model_fields[key].default:
-                    raise ValueError(f"sources=varied draws its own physics and window: leave out {key}")
+            if self.simulator != "builtin":
+                raise ValueError("sources=varied draws its own physics: leave out simulator")
             if self.samples < 8 * VARIED_ROWS_PER_FIELD:
                 raise ValueError(f"sources=varied needs samples={8 * VARIED_ROWS_PER_FIELD} or more")
             # It holds 30 boxes in memory, and a halo must fit in a cell.

@@ -32,7 +32,7 @@ def corner(draws: np.ndarray, labels: Sequence[str], truth: np.ndarray | None = 
             axes.hist(draws[:, row], edges[row], histtype="stepfilled", alpha=0.6)
             below, median, above = np.quantile(draws[:, row], [0.16, 0.5, 0.84])
             axes.set_title(
-                f"${median:.3g}_{{-{median - below:.2g}}}^{{+{above - median:.2g}}}$", size="medium"
+                f"median ${median:.3g}_{{-{median - below:.2g}}}^{{+{above - median:.2g}}}$", size="small"
             )
             axes.set_yticks([])
         else:

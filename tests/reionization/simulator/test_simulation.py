@@ -93,7 +93,7 @@ def test_a_varied_store_is_not_taken_up_under_another_revision(tmp_path, monkeyp
     ("keys", "message"),
     [
         ({"sources": "varied", "simulator": "21cmfast"}, "leave out simulator"),
-        ({"sources": "varied", "window": "none"}, "leave out window"),
+        ({"sources": "varied", "window": "hann"}, "leave out window"),
         ({"sources": "varied", "samples": 32}, "samples=64 or more"),
         ({"sources": "varied", "cells": 200}, "2 Mpc or more"),
         ({"sources": "halos", "simulator": "21cmfast", "cells": 512}, "1 Mpc or more"),
@@ -105,6 +105,18 @@ def test_a_varied_store_is_not_taken_up_under_another_revision(tmp_path, monkeyp
 def test_keys_that_a_simulator_cannot_honour_are_refused(keys, message):
     with pytest.raises(InputError, match=message):
         simulation_of(**keys)
+
+
+def test_a_store_records_only_the_keys_that_its_sources_use():
+    halos = ReionizationOptions.parse({"sources": "halos", "simulator": "21cmfast"})
+    assert (halos.samples, halos.split) == (100, "test")
+    every = ReionizationOptions().model_dump().keys()
+    assert every == ReionizationOptions.model_fields.keys()
+    assert every - halos.model_dump().keys() == {"max_radius_mpc"}
+    varied = simulation_of(sources="varied")
+    recorded = describe("reionization", varied).parameters
+    assert every - recorded.keys() == {"max_radius_mpc", "window"}
+    assert ReionizationOptions.parse(recorded) == varied.options
 
 
 def test_without_21cmfast_the_error_names_the_extra(monkeypatch):
