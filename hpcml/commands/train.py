@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import torch
+
 from hpcml.cluster import launch
 from hpcml.cluster.plan import Resources
 from hpcml.cluster.training import first_plan
 from hpcml.commands.launching import On, Outcome, launch_once, preview
 from hpcml.engine import warm_start
 from hpcml.engine.assembly import Assembly
+from hpcml.engine.data import Source
 from hpcml.engine.task import Task
 from hpcml.errors import InputError
 from hpcml.files import StrPath, file_digest
@@ -187,14 +190,9 @@ class _Launch:
         launch.check_launch(job, self.after, request.store.path)
         if self.after is None or request.store.manifest is not None:
             request.store.verify()
-            for split in (
-                "train",
-                "validation",
-            ):  # Found later, it would leave a run that is tied to this store.
-                if not len(request.store.rows(split)):
-                    raise InputError(
-                        f"the {split} split of {request.store.path} is empty, and training needs it"
-                    )
+            # An empty split that was found later would leave a failed run, tied to this store.
+            for split in "train", "validation":
+                Source.of(task, request.store, split, torch.device("cpu"))
         resources = Resources.requested(self.profile)
         plan = first_plan(job, request.record, resources) if self.profile.launcher != "ray" else None
         jobs = Jobs(path / "jobs")

@@ -93,6 +93,7 @@ def test_a_varied_store_is_not_taken_up_under_another_revision(tmp_path, monkeyp
     ("keys", "message"),
     [
         ({"sources": "varied", "simulator": "21cmfast"}, "leave out simulator"),
+        ({"sources": "varied", "window": "none"}, "leave out window"),
         ({"sources": "varied", "window": "hann"}, "leave out window"),
         ({"sources": "varied", "samples": 32}, "samples=64 or more"),
         ({"sources": "varied", "cells": 200}, "2 Mpc or more"),
