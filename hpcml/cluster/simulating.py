@@ -1,5 +1,6 @@
 """Filling a store's shards."""
 
+import logging
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -13,6 +14,8 @@ from hpcml.runs.jobs import Part
 from hpcml.stores.simulation import Simulation
 from hpcml.stores.store import Store
 from hpcml.stores.writer import StoreWriter
+
+logger = logging.getLogger(__name__)
 
 
 def _write_shards(part: Part, use_gpu: bool, shards: list[int]) -> None:
@@ -31,6 +34,7 @@ def _write_shards(part: Part, use_gpu: bool, shards: list[int]) -> None:
         for shard in shards:
             if not part.should_stop():
                 writer.write_shard(shard, partial(simulation.generate, device=str(device)))
+                logger.info("shard %d of %d is written", shard + 1, len(schema.shards))
 
 
 def _write_in_worker(part: Part, use_gpu: bool, shards: list[int]) -> None:

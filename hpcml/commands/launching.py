@@ -1,16 +1,13 @@
 """What the commands that start work have in common."""
 
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-
 from hpcml.cluster import launch
+from hpcml.commands.progress import shown_progress
 from hpcml.errors import RunError
 from hpcml.lease import Lease
 from hpcml.runs.jobs import Job, JobRecord, Jobs
@@ -19,8 +16,6 @@ from hpcml.runs.squeue import NO_ANSWER
 
 On = str | Path | Profile | None
 """A profile's name, its file or the profile itself. None is this machine."""
-
-_REFRESH_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -62,38 +57,10 @@ def launch_once(
             job = live or launch.start(jobs, record, after, running)
         if not wait and (live or job.on_slurm):
             return Outcome(record.target, "already running" if live else "submitted", job.record.id)
-        with _progress_bar(record.target.name, fraction_done):
+        with shown_progress(record.target.name, fraction_done):
             launch.finish(job, ours=not live)
     return Outcome(record.target, "finished", job.record.id)
 
 
 def preview(resources: str, script: str | None) -> str:
     return f"# Resources: {resources}\n" + (f"\n{script}\n" if script else "")
-
-
-@contextmanager
-def _progress_bar(label: str, fraction_done: Callable[[], float]) -> Iterator[None]:
-    """Read from the folder, so it is the same wherever the work runs."""
-    console = Console(stderr=True)
-    if not (console.is_terminal or console.is_jupyter):
-        yield
-        return
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
-    )
-    ended = threading.Event()
-    with Progress(*columns, console=console, refresh_per_second=1, transient=True) as progress:
-        bar = progress.add_task(label, total=1)
-
-        def follow() -> None:
-            while not ended.wait(_REFRESH_SECONDS):
-                progress.update(bar, completed=fraction_done())
-
-        threading.Thread(target=follow, daemon=True).start()
-        try:
-            yield
-        finally:
-            ended.set()

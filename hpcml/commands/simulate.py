@@ -19,7 +19,7 @@ from hpcml.runs.profile import Profile
 from hpcml.stores.schema import SPLITS, Schema
 from hpcml.stores.simulation import Simulation
 from hpcml.stores.store import Store
-from hpcml.stores.writer import StoreWriter, describe
+from hpcml.stores.writer import StoreWriter, check_path, describe
 
 
 def simulate(
@@ -52,6 +52,7 @@ def simulate(
     resources = Resources.requested(record.profile)
     plan = Plan.make(record, resources, len(schema.shards), apart=True)
     if dry_run:
+        check_path(path, schema)
         record.shares = launch.array_shares(record, plan, list(map(str, schema.shards)))
         work = f"{len(schema.shards)} shards on {resources}, {plan}"
         text = f"{yamlio.dump(schema.parameters)}\n{preview(work, launch.describe(jobs, record, after))}"
@@ -109,6 +110,8 @@ class StoreInfo:
 def info(store: StrPath) -> StoreInfo:
     """Describe a store, having checked each of its files."""
     opened = Store(store)
+    if opened.manifest is None and (job := store_jobs(opened.path).live()):
+        raise InputError(f"{opened.path} has {opened.shards_done}, and {job.label} is at work on the rest")
     opened.verify()
     splits = {split: len(opened.rows(split)) for split in SPLITS}
     size = sum((opened.path / file).stat().st_size for file in opened.manifest or {})

@@ -5,7 +5,7 @@ from typing import Any
 
 from hpcml.engine import evaluation
 from hpcml.engine.ensemble import Ensemble
-from hpcml.errors import unknown
+from hpcml.errors import InputError
 from hpcml.files import StrPath
 from hpcml.runs.folder import Run
 from hpcml.runs.identity import store_of
@@ -24,6 +24,6 @@ def evaluate(run: StrPath, overrides: Mapping[str, Any] | None = None) -> evalua
     for key in task_keys:
         if not key.startswith("task.") or key == "task.class":
             valid = ["data", "split", *(f"task.{name}" for name in opened.recipe.task if name != "class")]
-            raise unknown("key for evaluate", key, valid)
+            raise InputError(f"unknown key for evaluate {key!r}: it takes {', '.join(valid)}")
     store = store_of(opened) if data is None else Store(data)
     return evaluation.evaluate(Ensemble(opened, task_keys, store.schema), store, split)[0]

@@ -46,8 +46,10 @@ def _check_store(run: Run, store: Store) -> None:
     """Refuse a store other than the one that the run was trained on."""
     record = run.record
     if store.schema.fingerprint != record.data_fingerprint:
-        change = difference(record.data_schema.model_dump(), store.schema.model_dump())
-        raise InputError(f"{store.path} is not the store of {run.path} ({change})")
+        raise InputError(
+            f"{store.path} is not the store of {run.path} ({record.data_schema.change_to(store.schema)}): "
+            "name the run's own store with data=, or start anew with --run"
+        )
     if None not in (record.data_checksum, store.checksum) and record.data_checksum != store.checksum:
         raise InputError(f"{store.path} holds other values than when {run.path} began: start anew with --run")
 

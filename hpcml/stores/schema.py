@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from hpcml.files import json_digest
-from hpcml.options import Options
+from hpcml.options import Options, difference
 
 SPLITS = ("train", "validation", "test")
 
@@ -39,6 +39,11 @@ class Schema(Options):
     def fingerprint(self) -> str:
         """Known before any row is written, so that training can be queued behind a simulation."""
         return json_digest([self.kind, self.parameters, self.attributes, self.rows])
+
+    def change_to(self, other: "Schema") -> str:
+        """In the keys that users gave, if those differ, since the rest follows from them."""
+        keys = ({"kind": schema.kind, **schema.parameters} for schema in (self, other))
+        return difference(*keys) or difference(self.model_dump(), other.model_dump())
 
     @property
     def shards(self) -> range:

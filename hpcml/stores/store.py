@@ -54,6 +54,11 @@ class Store:
     def checksum(self) -> str | None:
         return None if self.manifest is None else json_digest(self.manifest)
 
+    @property
+    def shards_done(self) -> str:
+        """While it is incomplete."""
+        return f"{len(list(self.pending.glob('*.json')))} of {len(self.schema.shards)} shards"
+
     def shard_file(self, array: str, shard: int) -> str:
         return "/".join([array, "c", str(shard), *"0" * len(self.schema.arrays[array].shape)])
 
@@ -83,11 +88,9 @@ class Store:
     def verify(self, files: Iterable[str] | None = None) -> None:
         """Refuse a store that is incomplete or has bad files."""
         if self.manifest is None:
-            done = len(list(self.pending.glob("*.json")))
             raise StoreError(
-                f"the store {self.path} is incomplete, with {done} of {len(self.schema.shards)} shards: "
-                "repeat the command that makes it, "
-                "or queue behind its job with --after"
+                f"the store {self.path} is incomplete, with {self.shards_done}: "
+                "repeat the command that makes it, or queue behind its job with --after"
             )
         if bad := self.bad_files(files):
             name = bad[0]

@@ -18,7 +18,6 @@ from zarr.codecs import BloscCodec
 from hpcml.errors import InputError, RunError
 from hpcml.files import file_digest, full_disk_named, read_json, write_json
 from hpcml.lease import Lease
-from hpcml.options import difference
 from hpcml.stores.schema import SPLITS, Schema
 from hpcml.stores.simulation import Simulation
 from hpcml.stores.store import FORMAT_VERSION, SPLIT_ARRAY, Store
@@ -39,6 +38,16 @@ def describe(kind: str, simulation: Simulation) -> Schema:
     )
 
 
+def check_path(path: Path, schema: Schema) -> None:
+    """Raise InputError unless `path` is free, or holds this store."""
+    if not _is_free(path) and (change := Store(path).schema.change_to(schema)):
+        raise InputError(f"{path} already holds another store ({change}): choose another path")
+
+
+def _is_free(path: Path) -> bool:
+    return not path.exists() or (path.is_dir() and not any(path.iterdir()))
+
+
 class StoreWriter:
     def __init__(self, path: Path) -> None:
         self.store = Store(path)
@@ -46,19 +55,13 @@ class StoreWriter:
     @classmethod
     def create(cls, path: Path, schema: Schema, splits: Mapping[str, np.ndarray]) -> "StoreWriter":
         """Start a store, or take up the same one again. Anything else at `path` is left alone."""
-        if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+        if _is_free(path):
             draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
             _lay_out(draft, schema, splits)
             _write_header(draft, schema, manifest=None)
             draft.replace(path)
-        writer = cls(path)
-        found = writer.store.schema
-        change = difference(
-            {"kind": found.kind, **found.parameters}, {"kind": schema.kind, **schema.parameters}
-        )
-        if change or (change := difference(found.model_dump(), schema.model_dump())):
-            raise InputError(f"{path} already holds another store ({change}): choose another path")
-        return writer
+        check_path(path, schema)
+        return cls(path)
 
     def discard_damage(self, splits: Mapping[str, np.ndarray]) -> None:
         """Withdraw the receipts of shards that are no longer as they were written."""
