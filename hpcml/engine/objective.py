@@ -11,7 +11,14 @@ from hpcml.engine.task import Batch, Task
 
 KEYED_DROPOUT = "keyed_dropout"
 CHANNELS_LAST = "channels_last"
+FUSED_KERNELS = "fused_kernels"
 BFLOAT16 = "bfloat16"
+
+
+class Fusable(nn.Module):
+    """A layer that has a kernel of its own for training on a CPU, and uses it while `fused` is set."""
+
+    fused = False
 
 
 @dataclass
@@ -54,6 +61,7 @@ class Objective(nn.Module):
         self.task, self.model = task, model
         self.shortcuts: list[str] = []
         self.dropouts = [module for module in model.modules() if type(module) is nn.Dropout]
+        self.fusables = [module for module in model.modules() if isinstance(module, Fusable)]
         self._masks = _Masks()
 
     def use(self, shortcuts: Collection[str]) -> None:
@@ -62,6 +70,8 @@ class Objective(nn.Module):
         for module in self.dropouts:
             module.__class__ = _KeyedDropout if KEYED_DROPOUT in shortcuts else nn.Dropout
             vars(module)["masks"] = self._masks
+        for layer in self.fusables:
+            layer.fused = FUSED_KERNELS in shortcuts
         self.shortcuts = list(shortcuts)
 
     def autocast(self, device: torch.device) -> torch.autocast:

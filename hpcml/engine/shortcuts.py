@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from hpcml.engine.draws import Draws
-from hpcml.engine.objective import BFLOAT16, CHANNELS_LAST, KEYED_DROPOUT, Objective
+from hpcml.engine.objective import BFLOAT16, CHANNELS_LAST, FUSED_KERNELS, KEYED_DROPOUT, Objective
 from hpcml.engine.task import Batch
 from hpcml.errors import one_line
 
-_GRADIENT_TOLERANCE = {CHANNELS_LAST: 0.01, BFLOAT16: 0.25}
+_GRADIENT_TOLERANCE = {CHANNELS_LAST: 0.01, FUSED_KERNELS: 0.01, BFLOAT16: 0.25}
 """Relative to the plain gradient's length. Even bfloat16's is well below the noise between batches."""
 _ROUNDING_TOLERANCE = 0.3
 """Rounding that moves each squared error by this fraction adds about 2% to their mean."""
@@ -35,6 +35,7 @@ def choose(objective: Objective, batch: Batch, draws: Draws, allow_bfloat16: boo
     candidates = {
         KEYED_DROPOUT: any(module.p for module in objective.dropouts),
         CHANNELS_LAST: any(parameter.dim() == 4 for parameter in objective.parameters()),
+        FUSED_KERNELS: bool(objective.fusables) and draws.keys.is_cpu,
         BFLOAT16: allow_bfloat16,
     }
     for name in filter(candidates.get, candidates):

@@ -8,6 +8,7 @@ from hpcml.runs.space import load_space
 from tests.support import results, small_store
 
 ONE_DEVICE = hpcml.Profile(cpus_per_node=1)
+ONE_CORE = hpcml.Profile(cpus_per_node=1, gpus_per_node=0)
 SHORT = {"epochs": 2, "batch_size": 16, "schedule": "constant"}
 
 
@@ -26,6 +27,12 @@ def test_a_recipe_resumes_exactly_and_is_scored_and_drawn(data_for, name):
     assert results(run) == results(hpcml.train(name, keys))
     assert np.isfinite(hpcml.evaluate(run).metrics["r2"])
     assert hpcml.report([run]).read_text().count("<img") >= 2
+
+
+def test_the_se_cnn_keeps_its_fused_kernel_in_float32(data_for):
+    name = "reionization/se-cnn"
+    run = hpcml.train(name, data_for(name) | SHORT | {"precision": "float32"}, on=ONE_CORE)
+    assert "fused_kernels" in hpcml.status(run)[0].members[0].shortcuts
 
 
 @pytest.mark.parametrize("name", hpcml.recipes())

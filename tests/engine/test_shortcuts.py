@@ -7,7 +7,7 @@ from torch.utils.checkpoint import checkpoint
 
 import hpcml
 from hpcml.engine import shortcuts
-from hpcml.engine.objective import Objective
+from hpcml.engine.objective import Fusable, Objective
 from hpcml.engine.optimizer import Optimizer
 from hpcml.runs.recipe import Recipe
 
@@ -28,6 +28,15 @@ class Call(nn.Module):
         return self.function(x) if self.inner is None else self.function(self.inner, x)
 
 
+class Fused(Fusable):
+    def __init__(self, kernel):
+        super().__init__()
+        self.kernel = kernel
+
+    def forward(self, x):
+        return self.kernel(x) if self.fused else x.tanh()
+
+
 def problem(middle):
     torch.manual_seed(0)
     model = nn.Sequential(nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4), middle, nn.Flatten(), nn.Linear(64, 1))
@@ -45,8 +54,18 @@ def problem(middle):
             Call(lambda drop, x: checkpoint(drop, x, use_reentrant=False), nn.Dropout()),
             ["bfloat16"],
         ),
+        (Fused(lambda x: 2 * torch.sigmoid(2 * x) - 1), ["channels_last", "fused_kernels", "bfloat16"]),
+        (Fused(torch.sigmoid), ["channels_last", "bfloat16"]),
     ],
-    ids=["plain", "raises-in-another-layout", "wrong-in-another-layout", "needs-precision", "recomputes"],
+    ids=[
+        "plain",
+        "raises-in-another-layout",
+        "wrong-in-another-layout",
+        "needs-precision",
+        "recomputes",
+        "fuses",
+        "has-a-wrong-kernel",
+    ],
 )
 def test_a_shortcut_is_taken_only_where_it_gives_the_plain_gradient(middle, expected):
     objective, batch = problem(middle)

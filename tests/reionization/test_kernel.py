@@ -1,6 +1,7 @@
 import copy
 from unittest import mock
 
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,8 +9,9 @@ from hypothesis import strategies as st
 from hpcml.reionization.networks.convolutional import SqueezeExciteStage
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @given(st.integers(2, 9), st.integers(1, 70), st.integers(2, 10), st.integers(2, 7), st.integers(0, 99))
-def test_the_fused_stage_matches_the_plain_definition(examples, channels, rows, columns, seed):
+def test_the_fused_stage_matches_the_plain_definition(dtype, examples, channels, rows, columns, seed):
     torch.manual_seed(seed)
     fused = SqueezeExciteStage(2, channels, 8)
     with torch.no_grad():
@@ -18,7 +20,7 @@ def test_the_fused_stage_matches_the_plain_definition(examples, channels, rows, 
             parameter.random_(-3, 4).div_(4)
         fused.norm.weight.normal_()  # A negative one turns the pooling over.
         fused.norm.bias.normal_()
-    plain = copy.deepcopy(fused)
+    plain, fused.fused = copy.deepcopy(fused), True
     x = torch.randint(-4, 5, (examples, 2, rows, columns)) / 4
     d_pooled = torch.randn(examples, channels, rows // 2, columns // 2).bfloat16()
 
@@ -37,15 +39,18 @@ def test_the_fused_stage_matches_the_plain_definition(examples, channels, rows, 
         maps = pooled.float(), d_maps[0].float()
         return maps, (*exact, *stage.norm.buffers()), (inputs.grad, weights, bias)
 
-    ours, theirs = results(fused, bfloat16=True), results(plain, bfloat16=False)
-    torch.testing.assert_close(ours[0], theirs[0], rtol=2**-8, atol=1e-3)
+    ours, theirs = results(fused, dtype == torch.bfloat16), results(plain, bfloat16=False)
+    torch.testing.assert_close(ours[0], theirs[0], rtol=2**-8 if dtype == torch.bfloat16 else 1e-4, atol=1e-3)
     torch.testing.assert_close(ours[1], theirs[1], rtol=1e-3, atol=1e-3)
     for rounded, exact in zip(ours[2], theirs[2], strict=True):
         assert (rounded - exact).norm() <= 0.02 * max(exact.norm(), theirs[2][1].norm()) + 1e-3
 
 
-def test_nan_is_not_swallowed():
+@pytest.mark.parametrize("bfloat16", [False, True])
+def test_nan_is_not_swallowed(bfloat16):
     x = torch.ones(2, 1, 4, 4)
     x[0, 0, 1, 1] = torch.nan
-    with torch.autocast("cpu"):
-        assert SqueezeExciteStage(1, 3, 8)(x).isnan().all()
+    stage = SqueezeExciteStage(1, 3, 8)
+    stage.fused = True
+    with torch.autocast("cpu", enabled=bfloat16):
+        assert stage(x).isnan().all()

@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from hpcml.engine.objective import Fusable
 from hpcml.reionization.networks.parts import Hidden, head
 
 Channels = Annotated[int, Field(gt=0, description="Of the first stage. The second has twice as many.")]
@@ -13,7 +13,7 @@ _POOLED_CELLS = 4
 """What two poolings leave of 10×10."""
 
 
-class SqueezeExciteStage(nn.Module):
+class SqueezeExciteStage(Fusable):
     """Convolution, ReLU, batch norm, squeeze-and-excitation (Hu et al. 2018) and 2×2 max pooling."""
 
     def __init__(self, inputs: int, channels: int, reduction: int) -> None:
@@ -26,8 +26,7 @@ class SqueezeExciteStage(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        bfloat16 = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
-        if self.training and x.is_cpu and bfloat16:
+        if self.fused and self.training and x.is_cpu:
             from hpcml.reionization.networks import kernel  # Numba is slow to import.
 
             return kernel.stage(x, self.convolution, self.norm, self.gate)

@@ -1,12 +1,12 @@
-"""All that follows the convolution in a squeeze-and-excitation stage, fused for bfloat16 training on a CPU.
+"""All that follows the convolution in a squeeze-and-excitation stage, fused for training on a CPU.
 
 Stock torch makes a dozen passes over a stage's full-size maps, and the gate's tiny layers cost far more to
 launch than to compute: together that is half of a training step. This makes three passes, and never stores
 the normalised map. `SqueezeExciteStage` has the plain definition.
 
 Maps are (examples, rows, columns, channels); the innermost loops run over channels, and so vectorise.
-NumPy has no bfloat16, so maps hold its bits as uint16. Unsigned indices spare numba a check for
-negative ones.
+They are float32 or bfloat16. NumPy lacks the second, so its bits are held as uint16. Unsigned indices spare
+numba a check for negative ones.
 """
 
 from typing import Any
@@ -23,7 +23,7 @@ _ZERO = np.float32(0)
 
 
 def stage(x: Tensor, convolution: Any, norm: nn.BatchNorm2d, gate: nn.Sequential) -> Tensor:
-    """For (N, C, H, W) maps, in training and under autocast."""
+    """For (N, C, H, W) maps, in training."""
     # torch would make another pass for the gradient of this bias. `_spread` sums it on its way.
     bias = convolution.bias.detach()
     maps = nn.functional.conv2d(x, convolution.weight, bias, padding=convolution.padding)
@@ -33,11 +33,13 @@ def stage(x: Tensor, convolution: Any, norm: nn.BatchNorm2d, gate: nn.Sequential
 
 
 def _bits(maps: Tensor) -> np.ndarray:
-    return np.ascontiguousarray(maps.detach().view(torch.uint16).numpy().transpose(0, 2, 3, 1))
+    maps = maps.detach().view(torch.uint16 if maps.dtype == torch.bfloat16 else torch.float32)
+    return np.ascontiguousarray(maps.numpy().transpose(0, 2, 3, 1))
 
 
 def _tensor(bits: np.ndarray) -> Tensor:
-    return torch.from_numpy(bits.transpose(0, 3, 1, 2)).view(torch.bfloat16)
+    maps = torch.from_numpy(bits.transpose(0, 3, 1, 2))
+    return maps.view(torch.bfloat16) if maps.dtype == torch.uint16 else maps
 
 
 class _Excite(torch.autograd.Function):
@@ -83,13 +85,17 @@ class _Excite(torch.autograd.Function):
         return _tensor(d_maps), None, *map(torch.from_numpy, (d_columns.sum(0), d_weight, d_bias, *d_gate))
 
 
-@numba.njit(inline="always")
+@numba.njit(forceinline=True)
 def _widen(bits: Any) -> Any:
+    if isinstance(bits, np.float32):
+        return bits
     return np.uint32(np.uint32(bits) << np.uint32(16)).view(np.float32)
 
 
-@numba.njit(inline="always")
-def _narrow(value: Any) -> Any:
+@numba.njit(forceinline=True)
+def _narrow(value: Any, like: Any) -> Any:
+    if isinstance(like, np.float32):
+        return np.float32(value)
     return np.uint16((np.float32(value).view(np.uint32) + np.uint32(0x8000)) >> np.uint32(16))
 
 
@@ -142,11 +148,8 @@ def _pool(
     """Also gives each winner's value before it is scaled, and its corner of the window."""
     examples, rows, columns, channels = maps.shape
     shape = examples, rows // 2, columns // 2, channels
-    pooled, winners, corners = (
-        np.empty(shape, np.uint16),
-        np.empty(shape, np.uint16),
-        np.empty(shape, np.uint16),
-    )
+    pooled, winners = np.empty(shape, maps.dtype), np.empty(shape, maps.dtype)
+    corners, like = np.empty(shape, np.uint16), maps.dtype.type(0)
     for n, i, j in np.ndindex(shape[:3]):
         top, low, left, right = np.uintp(2 * i), np.uintp(2 * i + 1), np.uintp(2 * j), np.uintp(2 * j + 1)
         for c in range(channels):
@@ -154,8 +157,8 @@ def _pool(
             best, where = _higher(best, where, _relu(maps[n, top, right, c]), 1, scale[c])
             best, where = _higher(best, where, _relu(maps[n, low, left, c]), 2, scale[c])
             best, where = _higher(best, where, _relu(maps[n, low, right, c]), 3, scale[c])
-            pooled[n, i, j, c] = _narrow((scale[c] * best + shift[c]) * gate[n, c])
-            winners[n, i, j, c], corners[n, i, j, c] = _narrow(best), where
+            pooled[n, i, j, c] = _narrow((scale[c] * best + shift[c]) * gate[n, c], like)
+            winners[n, i, j, c], corners[n, i, j, c] = _narrow(best, like), where
     return pooled, winners, corners
 
 
@@ -185,8 +188,9 @@ def _spread(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The gradient of the maps, and its sum in each column and channel."""
     examples, rows, columns, channels = maps.shape
-    d_maps, gain, offset = np.empty(maps.shape, np.uint16), np.empty_like(scale), np.empty_like(scale)
+    d_maps, gain, offset = np.empty_like(maps), np.empty_like(scale), np.empty_like(scale)
     lines, sums = d_maps.reshape(examples, rows, -1), np.zeros(columns * channels, np.float32)
+    like = maps.dtype.type(0)
     for n in range(examples):
         for c in range(channels):
             gain[c] = scale[c] * gate[n, c]
@@ -201,7 +205,7 @@ def _spread(
                     value, routed = _widen(maps[n, i, j, c]), gain[c] * _widen(d_pooled[n, row, column, c])
                     routed = routed if corners[n, row, column, c] == here else _ZERO
                     total = offset[c] + slope[c] * value + routed
-                    d_maps[n, i, j, c] = _narrow(total if value > _ZERO else _ZERO)
+                    d_maps[n, i, j, c] = _narrow(total if value > _ZERO else _ZERO, like)
         for i in range(rows):
             for k in range(columns * channels):
                 sums[k] += _widen(lines[n, i, k])
