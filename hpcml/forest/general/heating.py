@@ -9,7 +9,7 @@ from hpcml.forest.simulation import RECOMBINATION_INDEX
 
 MOST_PATCHES = 2
 WIDTHS_KMS = (1_200, 9_000)
-"""About 11 to 85 Mpc/h."""
+"""About 11 to 85 Mpc/h. Narrow ones are commoner: they often go unseen, and the intervals must allow that."""
 HOTTEST_K = 70_000
 _GRAIN = 8
 """Patches are laid out in runs of this many pixels, which is cheaper."""
@@ -24,7 +24,7 @@ def heat(gas: Gas, draws: Draws) -> Gas:
     length = gas.tau_real.shape[1]
     span_kms = length * gas.pixel_kms
     # A patch that filled a short sightline would be its background.
-    width = (each.uniform(*WIDTHS_KMS) / span_kms).clamp(max=0.35)
+    width = (each.log_uniform(*WIDTHS_KMS) / span_kms).clamp(max=0.35)
     present = each.chance(0.65) & dice.chance(torch.where(gas.stored, 0.9, 0.55))
 
     hot = (HOTTEST_K / gas.t0_k).clamp(min=2).log().lerp(torch.full_like(width, 0.25), each.uniform()).exp()

@@ -21,7 +21,6 @@ _FOLD = 4
 """Pixels side by side in the first layer's channels: a strided convolution, in a form that runs faster."""
 _FEATURES = 4 * _FOLD + 8
 _POOLS = 4
-_LEAK = 0.1
 
 
 class Estimate(NamedTuple):
@@ -107,7 +106,7 @@ class _Everywhere(nn.Module):
         super().__init__()
         self.weights = nn.Linear(channels, _POOLS)
         self.layers = nn.Sequential(
-            nn.Linear((channels + 1) * _POOLS, channels), nn.ReLU(), nn.Linear(channels, channels)
+            nn.Linear((channels + 1) * _POOLS, channels), nn.SiLU(), nn.Linear(channels, channels)
         )
 
     def forward(self, x: Tensor, seen: Tensor) -> Tensor:
@@ -122,8 +121,8 @@ class _Everywhere(nn.Module):
 def _layer(inputs: int, outputs: int, kernel: int, stride: int = 1, dilation: int = 1) -> list[nn.Module]:
     padding = dilation * (kernel - stride) // 2
     convolution = nn.Conv2d(inputs, outputs, (1, kernel), (1, stride), (0, padding), (1, dilation))
-    nn.init.kaiming_normal_(convolution.weight, _LEAK)
-    return [convolution, nn.LeakyReLU(_LEAK, inplace=True)]
+    nn.init.kaiming_normal_(convolution.weight)
+    return [convolution, nn.SiLU()]
 
 
 def _normalised(x: Tensor) -> Tensor:
