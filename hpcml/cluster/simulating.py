@@ -27,8 +27,7 @@ def _write_shards(part: Part, use_gpu: bool, shards: list[int]) -> None:
     if ":" in schema.kind:
         simulation: Simulation = UserSimulation.of_store(writer.store.path, schema)
     else:
-        kind = plugins.load("simulation", schema.kind)
-        simulation = kind(kind.options_type.parse(schema.parameters))
+        simulation = plugins.load("simulation", schema.kind).of(schema.parameters)
     # One thread however many cores there are, since the bytes may not depend on that.
     with hardware.repeatable(device, threads=1):
         for shard in shards:

@@ -129,8 +129,7 @@ def _lay_out(place: Reproduction, name: str, paper: Paper) -> None:
 
 
 def _begin_store(path: Path, planned: PlannedStore) -> None:
-    kind = plugins.load("simulation", planned.kind)
-    simulation = kind(kind.options_type.parse(planned.options))
+    simulation = plugins.load("simulation", planned.kind).of(planned.options)
     path.parent.mkdir(parents=True, exist_ok=True)
     StoreWriter.create(path, describe(planned.kind, simulation), simulation.splits()).discard_damage(
         simulation.splits()

@@ -92,8 +92,7 @@ def _simulation(kind: str, options: Mapping[str, Any], store: Path) -> Simulatio
         from hpcml.engine.user_simulation import UserSimulation  # Here, since `info` has no use for torch.
 
         return UserSimulation.plan(kind, options, store)
-    simulation_type = plugins.load("simulation", kind)
-    return simulation_type(simulation_type.options_type.parse(options))
+    return plugins.load("simulation", kind).of(options)
 
 
 @dataclass(frozen=True)

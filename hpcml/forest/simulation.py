@@ -3,12 +3,11 @@
 import math
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from pydantic import Field
-from scipy.optimize import brentq
 from torch import Tensor
 
 from hpcml.engine.draws import Draws
@@ -16,6 +15,7 @@ from hpcml.forest import cosmology, gas, modes
 from hpcml.forest.calibration import ENVIRONMENT_MPC_H, WALL_MPC_H, calibration_at
 from hpcml.forest.forward import optical_depth
 from hpcml.forest.layout import BOX_MPC_H, PIXEL_MPC_H, PIXELS, SPACING_MPC_H, Layout
+from hpcml.forest.opacity import opacity_for
 from hpcml.forest.smoothing import smooth
 from hpcml.stores.schema import ArraySpec
 from hpcml.stores.simulation import Simulation, SimulationOptions
@@ -29,15 +29,28 @@ SCATTER_MPC_H = 0.3
 """The Gaussian σ over which scatter in temperature is coherent."""
 RECOMBINATION_INDEX = -0.7
 """In photoionisation equilibrium, neutral density goes as ρ² times this power of T."""
+ARRAYS = {
+    name: ArraySpec(shape=(PIXELS,), unit=unit, description=description)
+    for name, unit, description in (
+        ("tau_real", "", "Lyman-α optical depth in real space"),
+        ("velocity", "km/s", "peculiar velocity, positive towards later pixels"),
+        ("temperature", "K", "gas temperature"),
+        ("density", "", "gas density over the cosmic mean"),
+    )
+}
 
 
-class ForestOptions(SimulationOptions):
-    sightlines: int = Field(65_536, ge=16)
-    """65,536 make a 256 × 256 grid through a 400 Mpc/h cube."""
+class GasOptions(SimulationOptions):
+    simulator: Literal["zeldovich", "hydro"] = "zeldovich"
+    """`hydro` solves for the gas in small boxes. It is far slower, and has keys of its own."""
     redshift: float = Field(3.0, ge=2, le=4.5)
-    """The flux power is calibrated from 2 to 3."""
     mean_flux: float | None = Field(None, ge=0.05, le=0.98)
     """By default, as observed at this redshift."""
+
+
+class ForestOptions(GasOptions):
+    sightlines: int = Field(65_536, ge=16)
+    """65,536 make a 256 × 256 grid through a 400 Mpc/h cube."""
     t0_k: float | None = Field(None, ge=1e3, le=1e5)
     """Temperature at the mean density. By default 11,600 K, falling below z = 2.5 to 7,800 K at z = 2."""
     gamma: float = Field(1.54, ge=0.5, le=2)
@@ -52,6 +65,14 @@ class ForestSimulation(Simulation[ForestOptions]):
     """Linear modes, moved by the Zel'dovich approximation, then heated and ionised by power laws."""
 
     options_type = ForestOptions
+
+    @classmethod
+    def of(cls, keys: Mapping[str, Any]) -> Simulation:
+        if keys.get("simulator") == "hydro":
+            from hpcml.forest.hydro.simulation import HydroSimulation  # It imports this module, and numba.
+
+            return HydroSimulation.of(keys)
+        return super().of(keys)
 
     def __init__(self, options: ForestOptions) -> None:
         super().__init__(options)
@@ -75,16 +96,7 @@ class ForestSimulation(Simulation[ForestOptions]):
 
     @property
     def arrays(self) -> Mapping[str, ArraySpec]:
-        fields = {
-            "tau_real": ("", "Lyman-α optical depth in real space"),
-            "velocity": ("km/s", "peculiar velocity, positive towards later pixels"),
-            "temperature": ("K", "gas temperature"),
-            "density": ("", "gas density over the cosmic mean"),
-        }
-        return {
-            name: ArraySpec(shape=(PIXELS,), unit=unit, description=description)
-            for name, (unit, description) in fields.items()
-        }
+        return ARRAYS
 
     @property
     def attributes(self) -> Mapping[str, Any]:
@@ -168,9 +180,6 @@ class ForestSimulation(Simulation[ForestOptions]):
             blocks.append(
                 optical_depth(pilot["tau_real"], pilot["velocity"], pilot["temperature"], self.pixel_kms)
             )
-        tau = torch.cat(blocks)[:, ::8].double().numpy()
-        log_opacity = brentq(
-            lambda x: np.exp(-math.exp(x) * tau).mean() - self.calibration.mean_flux, -15, 15
-        )
+        opacity = opacity_for(self.calibration.mean_flux, torch.cat(blocks)[:, ::8].double())
         # Rounded, so that workers on unlike processors still agree on it.
-        return math.exp(round(log_opacity, 3))
+        return math.exp(round(math.log(opacity), 3))

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from pydantic import NonNegativeInt
@@ -28,6 +28,11 @@ class Simulation[OptionsT: SimulationOptions](ABC):
 
     def __init__(self, options: OptionsT) -> None:
         self.options = options
+
+    @classmethod
+    def of(cls, keys: Mapping[str, Any]) -> "Simulation":
+        """The simulation that a user's keys ask for, or a store's recorded ones."""
+        return cls(cast(OptionsT, cls.options_type.parse(keys)))
 
     @property
     @abstractmethod

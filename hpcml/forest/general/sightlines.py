@@ -4,16 +4,15 @@ import math
 from dataclasses import dataclass
 
 import torch
-from scipy.optimize import brentq
 from torch import Tensor
 
 from hpcml.engine.draws import Draws
 from hpcml.engine.task import Batch
-from hpcml.errors import InputError
 from hpcml.forest.forward import optical_depth
 from hpcml.forest.general import gas, grid, heating, instrument
 from hpcml.forest.general.dice import Dice
 from hpcml.forest.general.regridding import Regridding
+from hpcml.forest.opacity import opacity_for
 from hpcml.forest.options import MAX_TEMPERATURE_K, SMOOTHING_MPC_H
 
 CROP_PIXELS = 1920
@@ -70,7 +69,7 @@ class Sightlines:
         """Whole periodic sightlines, by the same path as a user's flux."""
         temperature = rows["temperature"].float() * temperature_factor
         tau = optical_depth(rows["tau_real"], rows["velocity"], temperature, self.pixel_kms)
-        flux = (-tau * (_scale_to(mean_flux, tau) if mean_flux else 1)).exp()
+        flux = (-tau * (opacity_for(mean_flux, tau) if mean_flux else 1)).exp()
         grid.check_mean_flux(float(flux.mean()), remedy=": give task.mean_flux")
         noise = torch.full_like(flux, 1 / snr if snr else 0)
         flux += noise * draws.normal("pixel noise", self.pixels)
@@ -108,14 +107,3 @@ def _opacity(tau: Tensor, varied: gas.Gas, draws: Draws) -> Tensor:
         found = -(some * -factor).clamp_(min=-30).exp_().mean(1, keepdim=True).log()
         factor = factor * (wanted / found.clamp(min=1e-3)) ** 1.5
     return factor.masked_fill(varied.stored, 1)
-
-
-def _scale_to(mean_flux: float, tau: Tensor) -> float:
-    """The one factor on all of `tau` that gives this mean flux."""
-
-    def excess(log_factor: float) -> float:
-        return float((tau * -math.exp(log_factor)).exp().mean()) - mean_flux
-
-    if not excess(-40) > 0 > excess(40):
-        raise InputError(f"task.mean_flux={mean_flux}: no scaling of this store's optical depth gives that")
-    return math.exp(brentq(excess, -40, 40, xtol=1e-5))

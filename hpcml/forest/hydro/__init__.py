@@ -1,0 +1,1 @@
+"""Small cosmological boxes with gravity, hydrodynamics, and heating by an ultraviolet background."""
