@@ -2,6 +2,8 @@
 
 Thermal broadening is not all that widens a line: so do pressure, the Hubble flow across an absorber, and its
 inner motions. A network that has seen one mix of these takes any other for a change of temperature.
+The ranges, and their powers of 1 + z, are centred where they match `hpcml.forest.hydro`. Their tails reach
+the smoother gas of coarse simulations.
 """
 
 import math
@@ -22,8 +24,10 @@ LOG_DENSITIES = (-5, 7)
 """A range that transforms in float32 can hold."""
 SHOCK_KMS = 25.0
 """The Gaussian σ of the surroundings whose density decides whether gas has been shocked."""
-OUTFLOW_KMS = 24.0
+OUTFLOW_KMS = 25.0
 """Pressure drives gas down the gradient of ln ρ, at up to this squared times the gradient in s/km."""
+OUTFLOW_SCALE_KMS = 14.0
+"""The Gaussian σ over which that gradient is taken."""
 
 
 class Gas(NamedTuple):
@@ -81,17 +85,18 @@ def vary(examples: Batch, draws: Draws, length: int, redshift: float, pixel_kms:
     earlier = (1 + new_redshift) / (1 + redshift)
     flow = earlier**FLOW_INDEX
     # Structure is nearly self-similar, so shrinking it stands for more power on small scales.
-    new_pixel_kms = pixel_kms * flow * dice.uniform(0.65, 1.1) ** freedom
-    contrast = earlier**-0.4 * dice.peaked(0.8, 1.35) ** freedom
+    new_pixel_kms = pixel_kms * flow * (earlier**-0.2 * dice.peaked(0.6, 1.1)) ** freedom
+    contrast = earlier**-0.45 * dice.peaked(0.7, 1.25) ** freedom
     infall = earlier**-0.5 * dice.peaked(0.5, 1.3) ** freedom
     velocity = velocity * (infall * new_pixel_kms / pixel_kms)
     # The longer gas has been hot, the farther pressure has spread it.
     density, velocity, surroundings, chance = _restructure(
-        log_density * contrast, velocity, new_pixel_kms, freedom, freedom * earlier**-1.2, draws
+        log_density * contrast, velocity, new_pixel_kms, freedom, earlier**-0.6, draws
     )
     # T₀ belongs to the mean density, which must stay the mean. Rare peaks would make that a noisy measure.
     bulk = [field[:, ::4].clamp(max=10).mean(1, keepdim=True) for field in (log_density.exp(), density)]
-    log_density = density.mul_(bulk[0] / bulk[1]).log_()
+    # As time goes on, more of the mass drains into those peaks.
+    log_density = density.mul_(bulk[0] / bulk[1] * earlier ** (0.22 * freedom)).log_()
 
     t0_k = torch.where(stored, examples["t0_k"], dice.peaked(math.log(4_000), math.log(42_000)).exp())
     # Long after reionization γ is near 1.6. Soon after, it is lower, and voids have yet to cool.
@@ -99,7 +104,7 @@ def vary(examples: Batch, draws: Draws, length: int, redshift: float, pixel_kms:
     floor = (dice.uniform(-0.6, 0.3) + 0.6 * earlier.log()).clamp(0, 0.5) * freedom
     heat = (log_density * slope).addcmul_(scatter, dice.uniform(0.2, 1.5).masked_fill(stored, 1)).exp_()
     temperature = heat.mul_(t0_k * (1 - floor)).add_(t0_k * floor)
-    shocked = chance.mul_(0.7).exp_().mul_(surroundings).mul_(freedom / dice.log_uniform(6, 60)).sub_(1)
+    shocked = chance.mul_(0.7).exp_().mul_(surroundings).mul_(freedom / dice.log_uniform(10, 100)).sub_(1)
     temperature.add_(shocked.clamp_(0, 10), alpha=30_000)
 
     # The ionising background varies too.
@@ -119,7 +124,7 @@ def _crop(fields: Tensor, dice: Dice, length: int) -> tuple[Tensor, ...]:
 
 
 def _restructure(
-    log_density: Tensor, velocity: Tensor, pixel_kms: Tensor, freedom: Tensor, pressure: Tensor, draws: Draws
+    log_density: Tensor, velocity: Tensor, pixel_kms: Tensor, freedom: Tensor, reach: Tensor, draws: Draws
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Density, velocity, the density of the surroundings, and a Gaussian field that is unrelated to them."""
     dice = Dice(draws, "structure")
@@ -129,22 +134,24 @@ def _restructure(
 
     # Small clumps and the flows that feed them, which the Zel'dovich approximation lacks.
     waves = max(2, len(radians) // 2)
-    shape = grid.gaussian(k[:, :waves], dice.uniform(14, 30))
+    shape = grid.gaussian(k[:, :waves], dice.uniform(12, 26) * reach)
     shape *= length / 2 / shape.norm(dim=1, keepdim=True)
     clumps, chance = (torch.view_as_complex(draws.normal("clumps", 2, waves, 2)) * shape[:, None]).unbind(1)
-    clumps = clumps * (dice.uniform(0, 0.6) * freedom)
-    feeding = clumps * (0.4j * k[:, :waves] / (k[:, :waves].square() + 0.01**2))
-    stirring = chance * (1j * dice.uniform(0, 5) * freedom)
+    clumps = clumps * (dice.peaked(0, 0.8) * freedom)
+    feeding = clumps * (0.25j * k[:, :waves] / (k[:, :waves].square() + 0.01**2))
+    stirring = chance * (1j * dice.uniform(0, 4) * freedom)
 
     # Pressure rounds the peaks, drives gas out of them, and spreads their mass, with its momentum.
-    rounded = torch.fft.rfft(log_density) * _diffusion(radians, dice.uniform(0, 14) * pressure / pixel_kms)
-    gradient = rounded[:, :waves] * (1j * k[:, :waves] * grid.gaussian(k[:, :waves], OUTFLOW_KMS / 2))
-    outflow = gradient * -(dice.uniform(0, OUTFLOW_KMS) * pressure).square()
+    pressure = reach * freedom
+    rounding, spreading = (most_kms * dice.uniform() ** 2 * pressure / pixel_kms for most_kms in (14, 12))
+    rounded = torch.fft.rfft(log_density) * _diffusion(radians, rounding)
+    gradient = rounded[:, :waves] * (1j * k[:, :waves] * grid.gaussian(k[:, :waves], OUTFLOW_SCALE_KMS))
+    outflow = gradient * -(dice.peaked(0, OUTFLOW_KMS) * pressure).square()
     velocity = velocity + grid.real_field(feeding + stirring + outflow, length)
     rounded[:, :waves] += clumps
     density = grid.real_field(rounded, length).clamp_(*LOG_DENSITIES).exp_()
     mass, momentum = torch.fft.rfft(density), torch.fft.rfft(density * velocity)
-    spread = _diffusion(radians, dice.uniform(0, 12) * pressure / pixel_kms)
+    spread = _diffusion(radians, spreading)
     density = torch.fft.irfft(mass * spread, length).clamp_(min=1e-3)
     velocity = torch.fft.irfft(momentum * spread, length).div_(density)
     surroundings = torch.fft.irfft(mass * grid.gaussian(k, SHOCK_KMS), length)
