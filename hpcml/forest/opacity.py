@@ -15,5 +15,5 @@ def opacity_for(mean_flux: float, tau: Tensor) -> float:
         return float((tau * -math.exp(log_factor)).exp().mean()) - mean_flux
 
     if not excess(-40) > 0 > excess(40):
-        raise InputError(f"no scaling of this optical depth gives mean_flux={mean_flux}")
+        raise InputError(f"no scaling of this optical depth gives a mean flux of {mean_flux}")
     return math.exp(brentq(excess, -40, 40, xtol=1e-7))

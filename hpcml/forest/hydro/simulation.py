@@ -13,27 +13,27 @@ from hpcml.forest import cosmology
 from hpcml.forest.calibration import calibration_at
 from hpcml.forest.forward import optical_depth
 from hpcml.forest.hydro.box import Box, Snapshot, linear_contrast
-from hpcml.forest.hydro.thermal import History
+from hpcml.forest.hydro.thermal import History, neutral_hydrogen
 from hpcml.forest.layout import PIXELS
 from hpcml.forest.opacity import opacity_for
-from hpcml.forest.simulation import ARRAYS, RECOMBINATION_INDEX, GasOptions
+from hpcml.forest.simulation import ARRAYS, GasOptions
 from hpcml.stores.schema import SPLITS, ArraySpec
 from hpcml.stores.simulation import Simulation
 
 BOX_ROWS = 128
 """Sightlines through each box, which is a shard."""
-_COLLISIONS_K = 1e5
-"""Above about this, collisions ionise more hydrogen than photons do."""
+COARSEST_MPC_H = 0.08
+"""Larger cells would themselves smooth the gas more than pressure does."""
 
 
 class HydroOptions(GasOptions):
-    sightlines: int = Field(8 * BOX_ROWS, ge=16)
+    sightlines: int = Field(8 * BOX_ROWS, gt=0, multiple_of=BOX_ROWS)
     """Every 128 take a box of their own."""
     split: Literal["boxes", "test"] = "boxes"
     """`test` puts every row in the test split, for a store that only checks a model."""
-    box_mpc_h: float = Field(5, ge=1, le=40)
-    cells: Literal[32, 64, 128, 256, 512] = 128
-    """Along each side. The forest needs them to be 0.04 Mpc/h or less."""
+    box_mpc_h: float = Field(5, ge=1)
+    cells: Literal[32, 64, 128, 256] = 128
+    """Along each side. The forest is best with cells of 0.04 Mpc/h or less."""
     reionization_redshift: float = Field(7.5, ge=5, le=15)
     heating: float = Field(1.3, ge=0.1, le=10)
     """A factor on the heat from photoionisation."""
@@ -41,9 +41,11 @@ class HydroOptions(GasOptions):
     """What the reionization of He II adds to all gas, around z = 3.35."""
 
     @model_validator(mode="after")
-    def _each_split_has_a_box(self) -> Self:
-        if self.split == "boxes" and self.sightlines <= 2 * BOX_ROWS:
+    def _boxes_are_enough_and_fine_enough(self) -> Self:
+        if self.split == "boxes" and self.sightlines < len(SPLITS) * BOX_ROWS:
             raise ValueError(f"each split needs a box: give sightlines={3 * BOX_ROWS} or more, or split=test")
+        if self.box_mpc_h > (largest := COARSEST_MPC_H * self.cells):
+            raise ValueError(f"cells={self.cells} resolve the forest only up to box_mpc_h={largest:g}")
         return self
 
 
@@ -65,7 +67,7 @@ class HydroSimulation(Simulation[HydroOptions]):
 
     @property
     def shard_rows(self) -> int:
-        return min(BOX_ROWS, self.rows)
+        return BOX_ROWS
 
     @property
     def arrays(self) -> Mapping[str, ArraySpec]:
@@ -85,7 +87,7 @@ class HydroSimulation(Simulation[HydroOptions]):
         return 0
 
     def splits(self) -> Mapping[str, np.ndarray]:
-        boxes = math.ceil(self.rows / BOX_ROWS)
+        boxes = self.rows // BOX_ROWS
         held = max(1, boxes // 8)
         starts = (0, 0) if self.options.split == "test" else (boxes - 2 * held, boxes - held)
         return dict(zip(SPLITS, np.split(np.arange(self.rows), BOX_ROWS * np.array(starts)), strict=True))
@@ -98,7 +100,7 @@ class HydroSimulation(Simulation[HydroOptions]):
         snapshot = box.evolve(options.redshift)
         lines = np.stack([self.sightline(snapshot, rng) for _ in range(start, stop)], axis=1)
         density, temperature, velocity = lines
-        neutral = density**2 * temperature**RECOMBINATION_INDEX / (1 + (temperature / _COLLISIONS_K) ** 2)
+        neutral = neutral_hydrogen(density, temperature, options.redshift)
         tau = optical_depth(
             from_numpy(neutral), from_numpy(velocity), from_numpy(temperature), self._pixel_kms
         )

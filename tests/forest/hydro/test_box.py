@@ -3,7 +3,7 @@ import pytest
 
 from hpcml.forest import cosmology
 from hpcml.forest.hydro.box import FIRST_REDSHIFT, Box, linear_contrast
-from hpcml.forest.hydro.thermal import History
+from hpcml.forest.hydro.thermal import History, neutral_hydrogen
 
 USUAL = History(reionization_redshift=7.5, heating=1.3, helium_heat_k=7000)
 
@@ -33,6 +33,8 @@ def test_the_first_waves_have_the_linear_power():
     assert np.mean(power[inside] / cosmology.linear_power(k[inside], FIRST_REDSHIFT)) == pytest.approx(
         1, abs=0.03
     )
+    longest = (k > 0) & (k < 1.3)
+    np.testing.assert_allclose(power[longest], cosmology.linear_power(k[longest], FIRST_REDSHIFT), rtol=0.01)
 
 
 def test_gas_settles_on_the_usual_relation_unless_helium_heats_it():
@@ -46,8 +48,36 @@ def test_gas_settles_on_the_usual_relation_unless_helium_heats_it():
     assert heated_gamma < gamma - 0.1
 
 
-def test_dense_hot_gas_cools_and_thin_gas_does_not():
-    density, temperature_k = np.float32([0.1, 1000]), np.float32([2e5, 2e5])
-    USUAL.step(density, temperature_k, 2.1, 2.0, seconds=5e15)
-    assert temperature_k[0] == pytest.approx(2e5, rel=0.02)
-    assert 1e4 < temperature_k[1] < 1e5
+def after(history, density, temperature_k, redshifts=(3.05, 3), seconds=1e15, steps=1):
+    temperature_k = np.float32(temperature_k)
+    for _ in range(steps):
+        history._replace(helium_heat_k=0).step(
+            np.float32(density), temperature_k, *redshifts, seconds / steps
+        )
+    return temperature_k
+
+
+def test_dense_gas_cools_in_one_long_step_as_in_many_short_ones():
+    density, temperature_k = [0.1, 100, 1000], [2e5, 1e5, 1e5]
+    cooled = after(USUAL, density, temperature_k)
+    assert cooled == pytest.approx(after(USUAL, density, temperature_k, steps=300), rel=0.05)
+    assert cooled[0] == pytest.approx(2e5, rel=0.01)
+    assert cooled[2] < 3e4
+
+
+def test_gas_is_heated_from_reionization_on_and_as_strongly_as_asked():
+    assert after(USUAL, [1], [50], (8, 7.6)) == 50
+    assert after(USUAL._replace(reionization_redshift=7.8), [1, 1], [50, 3e4], (8, 7.6)).tolist() == [
+        2e4,
+        3e4,
+    ]
+    weak, usual, strong = (after(USUAL._replace(heating=h), [1], [1e4]).item() for h in (1, 2, 3))
+    assert strong - usual == pytest.approx(usual - weak, rel=0.01)
+    assert usual - weak == pytest.approx(215, rel=0.05)
+
+
+def test_mean_gas_has_the_usual_neutral_fraction_and_collisions_lower_that_of_hot_dense_gas():
+    mean, dense, shocked = neutral_hydrogen(np.array([1, 100, 100]), np.array([1e4, 1e4, 3e5]), 3)
+    assert mean == pytest.approx(7e-6, rel=0.05)
+    assert dense == pytest.approx(100**2 * mean, rel=0.01)
+    assert shocked < 0.1 * dense * 30**-0.7
