@@ -30,6 +30,14 @@ OUTFLOW_SCALE_KMS = 14.0
 """The Gaussian σ over which that gradient is taken."""
 
 
+class Kept(NamedTuple):
+    """Shares of the examples that stay as the store has them."""
+
+    structure: float
+    all_else: float
+    """Of those that keep the structure."""
+
+
 class Gas(NamedTuple):
     """Fields are (examples, pixels) on the store's grid, and the rest (examples, 1)."""
 
@@ -71,15 +79,12 @@ def decompose(rows: Batch) -> Batch:
     return {"fields": fields, "t0_k": log_t0.exp(), "slope": slope}
 
 
-def vary(examples: Batch, draws: Draws, length: int, redshift: float, pixel_kms: float, kept: float) -> Gas:
-    """A stretch of `length` pixels from each of `decompose`'s examples, taken to be periodic.
-
-    A share `kept` of them keep the store's structure, and two thirds of those everything else too.
-    """
+def vary(examples: Batch, draws: Draws, length: int, redshift: float, pixel_kms: float, kept: Kept) -> Gas:
+    """A stretch of `length` pixels from each of `decompose`'s examples, taken to be periodic."""
     dice = Dice(draws, "gas")
     log_density, velocity, scatter, opacity = _crop(examples["fields"], dice, length)
     kind = dice.uniform()
-    stored, freedom = kind < kept * 2 / 3, (kind >= kept).float()
+    stored, freedom = kind < kept.structure * kept.all_else, (kind >= kept.structure).float()
 
     new_redshift = (dice.log_uniform(*(1 + z for z in grid.REDSHIFTS)) - 1).masked_fill(stored, redshift)
     earlier = (1 + new_redshift) / (1 + redshift)

@@ -34,7 +34,7 @@ class Sightlines:
     box_mpc_h: float
     redshift: float
 
-    def varied(self, examples: Batch, draws: Draws, kept: float) -> Batch:
+    def varied(self, examples: Batch, draws: Draws, kept: gas.Kept) -> Batch:
         """From what `gas.decompose` gives."""
         # A power of two is much the fastest to transform.
         length = min(self.pixels, 2 ** round(math.log2(CROP_PIXELS * grid.GRID_KMS / self.pixel_kms)))

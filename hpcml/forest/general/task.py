@@ -35,7 +35,9 @@ HOT_WEIGHT, T0_WEIGHT = 0.03, 0.15
 
 class GeneralOptions(Options):
     kept: float = Field(0.45, ge=0, le=1)
-    """The share of examples that keep the store's structure. Two thirds of them keep its temperature too."""
+    """The share of examples that keep the store's structure."""
+    kept_temperature: float = Field(2 / 3, ge=0, le=1)
+    """The share of those that keep all else too. With 0, the network cannot learn the store's T₀."""
     vary: bool = True
     """If false, sightlines are whole and as stored, with no patches. That is for `hpcml evaluate`."""
     mean_flux: float | None = Field(None, ge=grid.MEAN_FLUXES[0], le=grid.MEAN_FLUXES[1])
@@ -88,7 +90,11 @@ class GeneralTask(Task[GeneralOptions]):
         return self.sightlines.stored(rows, draws, options.temperature_factor, options.mean_flux, options.snr)
 
     def batch(self, examples: Batch, draws: Draws) -> Batch:
-        return self.sightlines.varied(examples, draws, self.options.kept) if self.options.vary else examples
+        if not self.options.vary:
+            return examples
+        return self.sightlines.varied(
+            examples, draws, gas.Kept(self.options.kept, self.options.kept_temperature)
+        )
 
     # Training
 

@@ -23,7 +23,7 @@ def test_the_stores_power_law_is_found(examples):
 
 
 def test_some_gas_stays_as_stored_and_the_rest_is_varied(rows, examples):
-    varied = gas.vary(examples, DRAWS, 4096, redshift=3, pixel_kms=10.45, kept=0.5)
+    varied = gas.vary(examples, DRAWS, 4096, redshift=3, pixel_kms=10.45, kept=gas.Kept(0.5, 2 / 3))
     stored = varied.stored[:, 0]
     assert 8 < stored.sum() < 24
     for ours, theirs in ((varied.tau_real, rows["tau_real"]), (varied.temperature_k, rows["temperature"])):
@@ -34,8 +34,14 @@ def test_some_gas_stays_as_stored_and_the_rest_is_varied(rows, examples):
     assert varied.redshift.max() - varied.redshift.min() > 2.5
 
 
+def test_gas_can_keep_its_structure_and_none_of_its_temperature(examples):
+    varied = gas.vary(examples, DRAWS, 4096, redshift=3, pixel_kms=10.45, kept=gas.Kept(1, 0))
+    assert not torch.isclose(varied.t0_k, examples["t0_k"], rtol=1e-4).any()
+    torch.testing.assert_close(varied.pixel_kms, 10.45 * varied.flow)
+
+
 def test_varied_gas_has_its_t0_at_the_mean_density(examples):
-    varied = gas.vary(examples, DRAWS, 4096, redshift=3, pixel_kms=10.45, kept=0)
+    varied = gas.vary(examples, DRAWS, 4096, redshift=3, pixel_kms=10.45, kept=gas.Kept(0, 2 / 3))
     # Most of the volume is a little below the mean density, and so a little cooler.
     assert (
         0.7 < float((smooth(varied.temperature_k, 48).median(1).values / varied.t0_k[:, 0]).median()) < 0.95
@@ -43,7 +49,7 @@ def test_varied_gas_has_its_t0_at_the_mean_density(examples):
 
 
 def test_patches_are_hot_cool_or_absent_and_only_some_ionise(examples):
-    before = gas.vary(examples, DRAWS, 2048, redshift=3, pixel_kms=10.45, kept=0.5)
+    before = gas.vary(examples, DRAWS, 2048, redshift=3, pixel_kms=10.45, kept=gas.Kept(0.5, 2 / 3))
     after = heating.heat(before, DRAWS)
     ratio = smooth(after.temperature_k, 48) / smooth(before.temperature_k, 48)
     hot, cool = ratio.amax(1) > 1.5, ratio.amin(1) < 0.8
@@ -63,7 +69,9 @@ def test_the_target_lines_up_with_the_flux(task, rows):
     dense = (torch.arange(4096) // 400) % 2 == 0
     density = torch.where(dense, 2.0, 0.5).expand(48, -1)
     fields = {"density": density, "temperature": 1e4 * density**0.5, "tau_real": 0.3 * density**1.65}
-    batch = task.sightlines.varied(gas.decompose(fields | {"velocity": 0 * density}), DRAWS, kept=1)
+    batch = task.sightlines.varied(
+        gas.decompose(fields | {"velocity": 0 * density}), DRAWS, kept=gas.Kept(1, 2 / 3)
+    )
     flux = batch["flux"].unflatten(1, (-1, grid.STEP)).mean(2)
     correlations = [
         torch.corrcoef(torch.stack([one[scored], y[scored]]))[0, 1]
