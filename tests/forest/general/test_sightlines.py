@@ -91,7 +91,7 @@ def test_any_store_gives_finite_examples_even_with_empty_pixels(rows, span_kms, 
         field[:, 7] = 0
     sightlines, draws = Sightlines(pixels, pixel_kms, span_kms / 110, 3.5), Draws(DRAWS.keys[:4])
     for batch in (
-        sightlines.varied(gas.decompose(some), draws, 0.5),
+        sightlines.varied(gas.decompose(some), draws, gas.Kept(0.5, 2 / 3)),
         sightlines.stored(some, draws, 1, 0.7, 50),
     ):
         assert all(values.isfinite().all() for values in batch.values())
