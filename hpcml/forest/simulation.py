@@ -13,6 +13,7 @@ from torch import Tensor
 from hpcml.engine.draws import Draws
 from hpcml.forest import cosmology, gas, modes
 from hpcml.forest.calibration import ENVIRONMENT_MPC_H, WALL_MPC_H, calibration_at
+from hpcml.forest.fields import FIELDS
 from hpcml.forest.forward import optical_depth
 from hpcml.forest.layout import BOX_MPC_H, PIXEL_MPC_H, PIXELS, SPACING_MPC_H, Layout
 from hpcml.forest.opacity import opacity_for
@@ -29,15 +30,6 @@ SCATTER_MPC_H = 0.3
 """The Gaussian σ over which scatter in temperature is coherent."""
 RECOMBINATION_INDEX = -0.7
 """In photoionisation equilibrium, neutral density goes as ρ² times this power of T."""
-ARRAYS = {
-    name: ArraySpec(shape=(PIXELS,), unit=unit, description=description)
-    for name, unit, description in (
-        ("tau_real", "", "Lyman-α optical depth in real space"),
-        ("velocity", "km/s", "peculiar velocity, positive towards later pixels"),
-        ("temperature", "K", "gas temperature"),
-        ("density", "", "gas density over the cosmic mean"),
-    )
-}
 
 
 class GasOptions(SimulationOptions):
@@ -61,7 +53,33 @@ class ForestOptions(GasOptions):
     """A factor on the lengths over which pressure smooths the gas."""
 
 
-class ForestSimulation(Simulation[ForestOptions]):
+class GasSimulation[OptionsT: GasOptions](Simulation[OptionsT]):
+    """What both simulators say of their sightlines."""
+
+    def __init__(self, options: OptionsT, length_mpc_h: float) -> None:
+        super().__init__(options)
+        self.length_mpc_h = length_mpc_h
+        self.pixel_kms = cosmology.hubble_flow(options.redshift) * length_mpc_h / PIXELS
+        self.mean_flux = options.mean_flux or calibration_at(options.redshift).mean_flux
+
+    @property
+    def arrays(self) -> Mapping[str, ArraySpec]:
+        return {
+            name: ArraySpec(shape=(PIXELS,), unit=unit, description=description)
+            for name, (unit, description) in FIELDS.items()
+        }
+
+    @property
+    def attributes(self) -> Mapping[str, Any]:
+        return {
+            "redshift": self.options.redshift,
+            "box_mpc_h": self.length_mpc_h,
+            "pixel_kms": self.pixel_kms,
+            "mean_flux": self.mean_flux,
+        }
+
+
+class ForestSimulation(GasSimulation[ForestOptions]):
     """Linear modes, moved by the Zel'dovich approximation, then heated and ionised by power laws."""
 
     options_type = ForestOptions
@@ -75,15 +93,14 @@ class ForestSimulation(Simulation[ForestOptions]):
         return super().of(keys)
 
     def __init__(self, options: ForestOptions) -> None:
-        super().__init__(options)
+        super().__init__(options, BOX_MPC_H)
         self.layout = Layout(options.sightlines)
         fitted = calibration_at(options.redshift)
         self.calibration = fitted._replace(
-            mean_flux=options.mean_flux or fitted.mean_flux,
+            mean_flux=self.mean_flux,
             t0_k=options.t0_k or fitted.t0_k,
             filter_h_mpc=fitted.filter_h_mpc / options.pressure_smoothing,
         )
-        self.pixel_kms = cosmology.hubble_flow(options.redshift) * PIXEL_MPC_H
         self._volumes: dict[str, Tensor] = {}
 
     @property
@@ -95,16 +112,9 @@ class ForestSimulation(Simulation[ForestOptions]):
         return min(SHARD_ROWS, self.rows)
 
     @property
-    def arrays(self) -> Mapping[str, ArraySpec]:
-        return ARRAYS
-
-    @property
     def attributes(self) -> Mapping[str, Any]:
         return {
-            "redshift": self.options.redshift,
-            "box_mpc_h": BOX_MPC_H,
-            "pixel_kms": self.pixel_kms,
-            "mean_flux": self.calibration.mean_flux,
+            **super().attributes,
             "t0_k": self.calibration.t0_k,
             "plane_rows": self.layout.plane_rows,
             "spacing_mpc_h": SPACING_MPC_H,

@@ -45,7 +45,8 @@ class Box:
         self._cell_mpc_h, self._history = side_mpc_h / len(contrast), history
         self._a, self._last_step, self._steps = 1 / (1 + FIRST_REDSHIFT), 0.0, 0
         self._gas = gas = np.empty((5, *contrast.shape), f32)
-        gas[DENSITY] = np.exp(contrast) / np.exp(contrast).mean(dtype=float)
+        density = np.exp(contrast)
+        gas[DENSITY] = density / density.mean(dtype=float)
         gas[PRESSURE] = gas[DENSITY] * (_FIRST_K / self._kelvin)
 
         k = gravity.wavenumbers(len(contrast))

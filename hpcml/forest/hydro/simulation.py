@@ -2,23 +2,20 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 from scipy.ndimage import map_coordinates
 from torch import from_numpy
 
-from hpcml.forest import cosmology
-from hpcml.forest.calibration import calibration_at
 from hpcml.forest.forward import optical_depth
 from hpcml.forest.hydro.box import Box, Snapshot, linear_contrast
 from hpcml.forest.hydro.thermal import History, neutral_hydrogen
 from hpcml.forest.layout import PIXELS
 from hpcml.forest.opacity import opacity_for
-from hpcml.forest.simulation import ARRAYS, GasOptions
-from hpcml.stores.schema import SPLITS, ArraySpec
-from hpcml.stores.simulation import Simulation
+from hpcml.forest.simulation import GasOptions, GasSimulation
+from hpcml.stores.schema import SPLITS
 
 BOX_ROWS = 128
 """Sightlines through each box, which is a shard."""
@@ -42,24 +39,21 @@ class HydroOptions(GasOptions):
 
     @model_validator(mode="after")
     def _boxes_are_enough_and_fine_enough(self) -> Self:
-        if self.split == "boxes" and self.sightlines < len(SPLITS) * BOX_ROWS:
-            raise ValueError(f"each split needs a box: give sightlines={3 * BOX_ROWS} or more, or split=test")
+        if self.split == "boxes" and self.sightlines < (fewest := len(SPLITS) * BOX_ROWS):
+            raise ValueError(f"each split needs a box: give sightlines={fewest} or more, or split=test")
         if self.box_mpc_h > (largest := COARSEST_MPC_H * self.cells):
             raise ValueError(f"cells={self.cells} resolve the forest only up to box_mpc_h={largest:g}")
         return self
 
 
-class HydroSimulation(Simulation[HydroOptions]):
+class HydroSimulation(GasSimulation[HydroOptions]):
     options_type = HydroOptions
 
     def __init__(self, options: HydroOptions) -> None:
-        super().__init__(options)
         # A sightline is periodic, yet never retraces itself, if its slope is odd over the crossings.
         crossings = PIXELS // options.cells
         self._slope = (crossings // 6 | 1) / crossings
-        self._length_mpc_h = options.box_mpc_h * crossings * math.hypot(1, self._slope)
-        self._pixel_kms = cosmology.hubble_flow(options.redshift) * self._length_mpc_h / PIXELS
-        self._mean_flux = options.mean_flux or calibration_at(options.redshift).mean_flux
+        super().__init__(options, options.box_mpc_h * crossings * math.hypot(1, self._slope))
 
     @property
     def rows(self) -> int:
@@ -68,19 +62,6 @@ class HydroSimulation(Simulation[HydroOptions]):
     @property
     def shard_rows(self) -> int:
         return BOX_ROWS
-
-    @property
-    def arrays(self) -> Mapping[str, ArraySpec]:
-        return ARRAYS
-
-    @property
-    def attributes(self) -> Mapping[str, Any]:
-        return {
-            "redshift": self.options.redshift,
-            "box_mpc_h": self._length_mpc_h,
-            "pixel_kms": self._pixel_kms,
-            "mean_flux": self._mean_flux,
-        }
 
     @property
     def processes_per_gpu(self) -> int:
@@ -102,9 +83,9 @@ class HydroSimulation(Simulation[HydroOptions]):
         density, temperature, velocity = lines
         neutral = neutral_hydrogen(density, temperature, options.redshift)
         tau = optical_depth(
-            from_numpy(neutral), from_numpy(velocity), from_numpy(temperature), self._pixel_kms
+            from_numpy(neutral), from_numpy(velocity), from_numpy(temperature), self.pixel_kms
         )
-        tau_real = neutral * opacity_for(self._mean_flux, tau)
+        tau_real = neutral * opacity_for(self.mean_flux, tau)
         return {"tau_real": tau_real, "velocity": velocity, "temperature": temperature, "density": density}
 
     def sightline(self, snapshot: Snapshot, rng: np.random.Generator) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field as Key
 
 from hpcml.errors import InputError
+from hpcml.forest.fields import FIELDS
 from hpcml.stores.importing.arrays import ArrayOptions, dataset_of
 from hpcml.stores.importing.contents import Contents
 from hpcml.stores.importing.fields import Field, derive
@@ -22,13 +23,6 @@ PILOT_PIXELS = 2**21
 """About this many, spread over all sightlines, measure the mean flux and T₀."""
 FASTEST_KMS = 3e4
 CALIBRATED_REDSHIFTS = (1.99, 4.51)
-
-_ARRAYS = {
-    "tau_real": ("", "Lyman-α optical depth in real space"),
-    "velocity": ("km/s", "peculiar velocity, positive towards later pixels"),
-    "temperature": ("K", "gas temperature"),
-    "density": ("", "gas density over the cosmic mean"),
-}
 
 
 class SightlineOptions(ArrayOptions):
@@ -80,7 +74,7 @@ def forest_dataset(
         _check(one, first)
     has_own = [one.tau_real is not None for one in files]
     files = [replace(one, tau_real=one.tau_real or _equilibrium(one), velocity=_slow(one)) for one in files]
-    names = [name for name in _ARRAYS if all(getattr(one, name) for one in files)]
+    names = [name for name in FIELDS if all(getattr(one, name) for one in files)]
     target = options.mean_flux or (None if all(has_own) else _observed_flux(first))
 
     # The optical depth that a file gives and the one that we make up are in unrelated units.
@@ -93,7 +87,7 @@ def forest_dataset(
     parts["tau_real"] = [
         scaled(part, scales[own]) for part, own in zip(parts["tau_real"], has_own, strict=True)
     ]
-    arrays = {name: Array(parts[name], *_ARRAYS[name], dtype="float32") for name in names}
+    arrays = {name: Array(parts[name], *FIELDS[name], dtype="float32") for name in names}
 
     attributes = {
         "redshift": round(first.redshift, 4),
@@ -160,19 +154,18 @@ class _Pilot:
         if "density" in names and not 0.01 < (median := np.median(self.fields["density"])) < 100:
             raise InputError(f"{files[0].density}: a median of {median:.3g} times the mean: check the unit")
         tau, v, t = (torch.from_numpy(self.fields[name]) for name in ("tau_real", "velocity", "temperature"))
-        self._tau = optical_depth(tau, v, t, files[0].pixel_kms).double().numpy()
+        self._tau = optical_depth(tau, v, t, files[0].pixel_kms).double()
 
     def mean_flux(self, scale: float = 1.0) -> float:
-        return float(np.exp(-scale * self._tau).mean())
+        return float((-scale * self._tau).exp().mean())
 
     def scale_for(self, mean_flux: float) -> float:
-        from scipy.optimize import brentq
+        from hpcml.forest.opacity import opacity_for
 
         try:
-            log_scale = brentq(lambda x: self.mean_flux(math.exp(x)) - mean_flux, -40, 40)
-        except ValueError:
-            raise InputError(f"{self.source.file}: no scaling gives a mean flux of {mean_flux:g}") from None
-        return _rounded(math.exp(log_scale), 4)
+            return _rounded(opacity_for(mean_flux, self._tau), 4)
+        except InputError as error:
+            raise InputError(f"{self.source.file}: {error}") from None
 
 
 def _sample(array: Array) -> np.ndarray:
